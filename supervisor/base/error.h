@@ -8,6 +8,7 @@ enum exit_status {
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
     EXIT_NO_SUPERVISOR = 3,
+    EXIT_CANNOT_START = 127, /* as a shell gives */
 };
 
 struct error {

@@ -15,7 +15,6 @@
 enum {
     RERUN_PAUSE_MS = 10,
     RETRY_PAUSE_MS = 200,
-    CANNOT_START = W_EXITCODE(127, 0),
 };
 
 /* Whether the drill ended first. `other` may be -1. */
@@ -30,9 +29,9 @@ static int run_once(const char *command, int drill)
     char *const arguments[] = {"sh", "-c", (char *)command, NULL};
     pid_t pid;
     if (posix_spawn(&pid, "/bin/sh", NULL, NULL, arguments, environ) != 0)
-        return CANNOT_START;
+        return W_EXITCODE(EXIT_CANNOT_START, 0);
     auto_close int exited = (int)syscall(SYS_pidfd_open, pid, 0);
-    int status = CANNOT_START;
+    int status = W_EXITCODE(EXIT_CANNOT_START, 0);
     if (exited >= 0 && drill_ends_before(drill, exited, -1))
         kill(0, SIGKILL);
     waitpid(pid, &status, 0);
@@ -78,7 +77,7 @@ int load_failure(const struct load *load)
 {
     int status = 0;
     ssize_t got = load->keeper < 0 ? -1 : recv(load->keeper, &status, sizeof(status), MSG_DONTWAIT);
-    return got == 0 ? CANNOT_START : status;
+    return got == 0 ? W_EXITCODE(EXIT_CANNOT_START, 0) : status;
 }
 
 void load_stop(struct load *load)

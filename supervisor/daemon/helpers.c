@@ -5,7 +5,6 @@
 
 enum {
     FIRST_FD = 3,
-    CANNOT_START = 127,
 };
 
 const char *helper_name(enum helper helper)
@@ -71,7 +70,7 @@ static _Noreturn void become_program(int program, const char *path, char *const 
     signals_reset();
     if (fine)
         execveat(program, path, arguments, environ, AT_EMPTY_PATH);
-    _exit(CANNOT_START);
+    _exit(EXIT_CANNOT_START);
 }
 
 static int start(struct supervisor *supervisor, int program, const char *path,
