@@ -51,9 +51,10 @@ static void on_ended(void *owner)
     free(exec);
 }
 
+static const struct task_callbacks callbacks = {.prepare = prepare, .ended = on_ended};
+
 static int exec_new(struct client *client)
 {
-    static const struct task_callbacks callbacks = {.prepare = prepare, .ended = on_ended};
     char leaf[32];
     snprintf(leaf, sizeof(leaf), "exec.%" PRIu64, ++client->supervisor->serial);
     auto_free struct exec *exec = calloc(1, sizeof(*exec));
@@ -119,7 +120,7 @@ bool execs_are_ending(const struct supervisor *supervisor)
     const struct task *task;
     TAILQ_FOREACH(compartment, &supervisor->compartments, link)
         TAILQ_FOREACH(task, &compartment->tasks, link)
-            if (task->guest && !((const struct exec *)task->owner)->client)
+            if (task->callbacks == &callbacks && !((const struct exec *)task->owner)->client)
                 return true;
     return false;
 }

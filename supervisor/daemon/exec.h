@@ -1,5 +1,4 @@
-/* `bulkhead exec`: a command that runs as a worker would, on its client's stdin, stdout and stderr.
- */
+/* `bulkhead exec`: a command that runs as a worker would, on its client's standard streams. */
 #pragma once
 
 #include "daemon/control.h"
