@@ -8,9 +8,12 @@
 #include "daemon/supervisor.h"
 #include "daemon/watch.h"
 
+/* One that has taken this long may never return. */
+#define PATIENCE (2 * SECOND)
+
 struct errands {
     int finished; /* the write end of a pipe that carries each finished errand's address */
-    LIST_HEAD(, errand) running;
+    LIST_HEAD(, errand) running; /* newest first */
     sd_event_source *source;
 };
 
@@ -20,6 +23,7 @@ struct errand {
     void (*done)(void *data);
     void *data;
     int finished;
+    usec_t began;
 };
 
 static void *run_errand(void *argument)
@@ -50,7 +54,12 @@ int errand_start(struct supervisor *supervisor, void (*work)(void *data), void (
     if (!errand)
         return -ENOMEM;
     *errand = (struct errand){
-        .work = work, .done = done, .data = data, .finished = supervisor->errands->finished};
+        .work = work,
+        .done = done,
+        .data = data,
+        .finished = supervisor->errands->finished,
+        .began = clock_now(),
+    };
     pthread_t thread;
     int r = pthread_create(&thread, NULL, run_errand, errand);
     if (r != 0) {
@@ -64,7 +73,8 @@ int errand_start(struct supervisor *supervisor, void (*work)(void *data), void (
 
 bool errands_are_running(const struct supervisor *supervisor)
 {
-    return !LIST_EMPTY(&supervisor->errands->running);
+    const struct errand *newest = LIST_FIRST(&supervisor->errands->running);
+    return newest && clock_now() - newest->began < PATIENCE;
 }
 
 int errands_start(struct supervisor *supervisor)

@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "base/sockets.h"
 #include "base/text.h"
+#include "logger/device.h"
 
 enum {
     LINKS_MAX = 40,
@@ -35,6 +37,19 @@ int log_path_own_stream(const char *path)
             if (text_equal(path, names[i][which]))
                 return STDOUT_FILENO + which;
     return -1;
+}
+
+int log_path_find_journal(struct error *error)
+{
+    static const struct sockaddr_un journal = {AF_UNIX, JOURNAL_SOCKET};
+    auto_close int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (probe >= 0 && connect(probe, (const struct sockaddr *)&journal, sizeof(journal)) == 0)
+        return 0;
+    int r = -errno;
+    return fail(error, r,
+                "log = journal, but journald cannot be reached at " JOURNAL_SOCKET
+                " (%s); start it, or set log to auto, stdout or a file",
+                strerror(-r));
 }
 
 static bool is_trusted(const struct stat *status)

@@ -8,6 +8,7 @@
 #include "daemon/notify.h"
 #include "daemon/roll.h"
 #include "daemon/starvation.h"
+#include "daemon/upgrade.h"
 #include "daemon/watch.h"
 #include "kernel/process.h"
 
@@ -93,7 +94,8 @@ static void run_check(struct worker *worker)
 {
     struct monitor *monitor = worker->monitor;
     /* The supervisor's own shortage is not held against the worker. */
-    if (!monitor->checker && checker_new(worker, on_checked, &monitor->checker) < 0)
+    if (upgrade_holds_checks(worker->compartment->supervisor->upgrade) ||
+        (!monitor->checker && checker_new(worker, on_checked, &monitor->checker) < 0))
         timer_in(&monitor->probe, PAUSE_WHILE_HELD);
     else if (!checker_task(monitor->checker))
         checker_run(monitor->checker);
@@ -180,7 +182,7 @@ static void probe(void *owner)
     struct worker *worker = owner;
     const struct compartment *compartment = worker->compartment;
     bool starting = worker->state == WORKER_STARTING;
-    if (compartment->frozen || compartment->missing || compartment->supervisor->upgrade) {
+    if (compartment->frozen || compartment->missing) {
         worker->monitor->alive = true;
         timer_in(&worker->monitor->probe, PAUSE_WHILE_HELD);
     } else if ((starting || worker->address.path) && !is_listening(worker)) {
@@ -283,6 +285,14 @@ void monitor_begin(struct worker *worker)
         probe_again(worker, UINT_MAX, MILLISECOND);
     else
         begin_health(worker);
+}
+
+void monitor_drop_check(struct worker *worker)
+{
+    if (monitor_task(worker))
+        timer_in(&worker->monitor->probe, PAUSE_WHILE_HELD);
+    if (worker->monitor)
+        checker_release(&worker->monitor->checker);
 }
 
 void monitor_stop(struct worker *worker)

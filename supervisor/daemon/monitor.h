@@ -8,6 +8,8 @@
 int monitor_prepare(struct worker *worker, struct worker_facts *facts, struct error *error);
 /* Once it has started, and again whenever its settings change. A check under way is dropped. */
 void monitor_begin(struct worker *worker);
+/* Ends any check that is under way, with no verdict. It is soon run again. */
+void monitor_drop_check(struct worker *worker);
 void monitor_stop(struct worker *worker);
 
 /* The check under way, or NULL. */

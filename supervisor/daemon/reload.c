@@ -1,25 +1,23 @@
 #include "daemon/reload.h"
 
-#include "daemon/errand.h"
 #include "daemon/events.h"
 #include "daemon/requests.h"
 #include "daemon/revision.h"
 #include "daemon/roster.h"
-#include "kernel/surroundings.h"
+
+/* For one file or look-up. It is short once another change has to wait its turn. */
+#define PATIENCE (30 * SECOND)
+#define PATIENCE_WHEN_AWAITED (3 * SECOND)
+#define TICK (100 * MILLISECOND)
 
 /* A job leaves its outcome in its request, where a client finds it, if one is still there. */
 struct reloads {
     struct supervisor *supervisor;
-    json_t *queue; /* requests; the first is under way */
-    bool busy;
-
-    json_t *request;
+    json_t *queue;      /* requests; the first is under way */
+    json_t *request;    /* that one, or NULL */
     const char *target; /* of `set` */
-    struct strings settings;
-    struct findings findings;
     struct revision revision;
-    int result;
-    struct error error;
+    struct timer tick;
 };
 
 static void next_job(struct reloads *job);
@@ -52,29 +50,29 @@ static bool is_dry_run(const struct reloads *job)
 static void end_job(struct reloads *job, int exit_status)
 {
     struct supervisor *supervisor = job->supervisor;
+    struct revision *revision = &job->revision;
     bool tell = !is_dry_run(job);
     if (exit_status != EXIT_DONE) {
-        if (job->result != -EINVAL || job->findings.errors.count == 0) {
+        if (revision->result != -EINVAL || revision->findings.errors.count == 0) {
             struct buffer line = {0};
             buffer_add(&line, "bulkhead: ");
-            text_escape(&line, job->error.text, TEXT_KEEP_NEWLINES);
-            strings_adopt(&job->findings.errors, buffer_take(&line));
+            text_escape(&line, revision->error.text, TEXT_KEEP_NEWLINES);
+            strings_adopt(&revision->findings.errors, buffer_take(&line));
         }
-        add_lines(job, "errors", &job->findings.errors, tell);
+        add_lines(job, "errors", &revision->findings.errors, tell);
         if (tell)
             event_emit(supervisor, NULL, NO_WORKER, "refused", "%s refused; nothing has changed",
                        job->target ? "set" : "reload");
     } else {
-        add_lines(job, "errors", &job->findings.notices, tell);
-        add_lines(job, "changes", &job->revision.summary, tell);
+        add_lines(job, "errors", &revision->findings.notices, tell);
+        add_lines(job, "changes", &revision->summary, tell);
     }
     json_integer_set(json_object_get(job->request, "status"), exit_status);
 
-    revision_free(&job->revision);
-    findings_free(&job->findings);
-    strings_free(&job->settings);
+    revision_free(revision);
+    job->request = NULL;
     json_array_remove(job->queue, 0);
-    job->busy = false;
+    timer_at(&job->tick, NEVER);
     struct compartment *compartment;
     TAILQ_FOREACH(compartment, &supervisor->compartments, link)
         if (compartment->leaving)
@@ -83,94 +81,65 @@ static void end_job(struct reloads *job, int exit_status)
     next_job(job);
 }
 
-static void run_step(struct reloads *job, void (*work)(void *), void (*done)(void *))
+static bool has_failed(struct revision *revision)
 {
-    int r = errand_start(job->supervisor, work, done, job);
-    if (r < 0) {
-        job->result = fail_errno(&job->error, r, "cannot start a thread");
-        end_job(job, EXIT_FAILED);
-    }
+    if (revision->result >= 0 && revision->supervisor->stopping)
+        revision->result = fail(&revision->error, ECANCELED, "the supervisor is stopping");
+    return revision->result < 0;
 }
 
-static bool has_failed(struct reloads *job)
+static void on_prepared(struct revision *revision)
 {
-    if (job->result >= 0 && job->supervisor->stopping)
-        job->result = fail(&job->error, ECANCELED, "the supervisor is stopping");
-    return job->result < 0;
-}
-
-static void prepare(void *data)
-{
-    struct reloads *job = data;
-    job->result = revision_prepare(&job->revision, &job->error);
-}
-
-static void prepared(void *data)
-{
-    struct reloads *job = data;
+    struct reloads *job = revision->supervisor->reloads;
     json_t *awaited = json_object_get(job->request, "names");
     json_array_clear(awaited);
     json_integer_set(json_object_get(job->request, "since"), (json_int_t)++job->supervisor->serial);
-    if (!has_failed(job))
-        job->result = revision_commit(&job->revision, awaited, &job->error);
-    end_job(job, job->result < 0 ? EXIT_FAILED : EXIT_DONE);
+    if (!has_failed(revision))
+        revision->result = revision_commit(revision, awaited, &revision->error);
+    end_job(job, revision->result < 0 ? EXIT_FAILED : EXIT_DONE);
 }
 
-/* In a thread. Nothing that it reads of the supervisor changes while a job is busy. */
-static void load(void *data)
+static void on_read(struct revision *revision)
 {
-    struct reloads *job = data;
-    const struct supervisor *supervisor = job->supervisor;
-    struct revision *revision = &job->revision;
-    job->result = surroundings_read(&supervisor->host, &revision->surroundings, &job->error);
-    if (job->result < 0)
-        return;
-    struct profile_options options =
-        supervisor_profile_options(&supervisor->options, &revision->surroundings);
-    /* At boot a typo must not keep the rest down. Now it must not take anything down. */
-    options.keep_going &= !!job->target;
-    int r = job->target ? profile_amend(supervisor->profile, job->target, &job->settings, &options,
-                                        &revision->profile, &job->findings)
-                        : profile_load(supervisor->origin.profile, &options, &revision->profile,
-                                       &job->findings);
-    if (r == 0)
-        strings_free(&job->findings.errors);
-    job->result = r < 0 ? fail_errno(&job->error, r, "cannot load the profile")
-                        : roster_check_descriptors(revision->profile, &job->error);
-}
-
-static void loaded(void *data)
-{
-    struct reloads *job = data;
-    if (!has_failed(job) && revision_plan(&job->revision, job->target) < 0)
-        job->result = fail_memory(&job->error);
-    if (job->result < 0) {
-        end_job(job, job->result == -EINVAL ? EXIT_USAGE : EXIT_FAILED);
+    struct reloads *job = revision->supervisor->reloads;
+    if (!has_failed(revision) && revision_plan(revision, job->target) < 0)
+        revision->result = fail_memory(&revision->error);
+    if (revision->result < 0) {
+        end_job(job, revision->result == -EINVAL ? EXIT_USAGE : EXIT_FAILED);
     } else if (is_dry_run(job)) {
         json_array_clear(json_object_get(job->request, "names"));
         end_job(job, EXIT_DONE);
     } else {
-        run_step(job, prepare, prepared);
+        revision_prepare(revision, on_prepared);
     }
+}
+
+static void on_tick(void *owner)
+{
+    struct reloads *job = owner;
+    struct revision *revision = &job->revision;
+    timer_in(&job->tick, TICK);
+    if (!revision->inquiry)
+        return;
+    bool awaited = json_array_size(job->queue) > 1 || job->supervisor->upgrade;
+    usec_t waited = clock_now() - revision->inquiry->began;
+    if (waited >= (awaited ? PATIENCE_WHEN_AWAITED : PATIENCE))
+        revision->result =
+            fail(&revision->error, ETIMEDOUT, "gave up after %s of waiting for %s",
+                 format_time(waited / SECOND * SECOND).text, revision->inquiry->subject.text);
+    if (has_failed(revision))
+        end_job(job, EXIT_FAILED);
 }
 
 static void next_job(struct reloads *job)
 {
-    if (job->busy || json_array_size(job->queue) == 0)
+    if (job->request || json_array_size(job->queue) == 0)
         return;
-    job->busy = true;
     job->request = json_array_get(job->queue, 0);
     job->target = json_string_value(json_object_get(job->request, "target"));
     job->revision = REVISION_OF(job->supervisor);
-    job->result = 0;
-    const json_t *settings = json_object_get(job->request, "settings");
-    for (size_t i = 0; i < json_array_size(settings) && job->result == 0; i++)
-        if (strings_adopt(&job->settings, handover_load_text(json_array_get(settings, i))) < 0)
-            job->result = fail_memory(&job->error);
-    if (job->result < 0)
-        end_job(job, EXIT_FAILED);
-    else
-        run_step(job, load, loaded);
+    timer_in(&job->tick, TICK);
+    revision_read(&job->revision, job->target, json_object_get(job->request, "settings"), on_read);
 }
 
 /* Room for the outcome is made now, so that recording it cannot fail. */
@@ -225,7 +194,7 @@ void reload_unattended(struct supervisor *supervisor)
 
 bool reload_is_busy(const struct supervisor *supervisor)
 {
-    return supervisor->reloads->busy;
+    return supervisor->reloads->request;
 }
 
 bool reload_holds_compartments(const struct supervisor *supervisor)
@@ -240,5 +209,6 @@ int reloads_start(struct supervisor *supervisor)
         return -ENOMEM;
     reloads->supervisor = supervisor;
     reloads->queue = json_array();
-    return reloads->queue ? 0 : -ENOMEM;
+    return reloads->queue ? timer_init(&reloads->tick, supervisor->loop, on_tick, reloads)
+                          : -ENOMEM;
 }

@@ -1,6 +1,7 @@
 /*
  * `reload` and `set`. One at a time, a job reads the profile and prepares all that could fail, off
- * the loop; only then is anything committed. Rolls go on afterwards, and hold up no other job.
+ * the loop; only then is anything committed. A job that hangs is refused. Rolls go on
+ * afterwards, and hold up no other job.
  */
 #pragma once
 

@@ -1,27 +1,41 @@
-/* The least change that takes the running compartments to a new profile. */
+/*
+ * The least change that takes the running compartments to a new profile: it is read, planned,
+ * prepared and committed. Until the commit, freeing it leaves everything as it was. It may be freed
+ * while it waits for an `inquiry`, but not while it writes limits, which is its only other wait.
+ */
 #pragma once
 
+#include "daemon/inquiry.h"
 #include "daemon/supervisor.h"
 
 struct revision {
     struct supervisor *supervisor;
     struct profile *profile;
     struct surroundings surroundings;
+    struct findings findings;
     struct strings summary; /* a line for each thing that changes */
     struct step *steps;     /* one for each compartment of `profile` */
     size_t step_count;
     gid_t control_group;
     int old_metrics, metrics; /* listeners, or -1 */
+
+    struct inquiry *inquiry;
+    size_t next_need;
+    void (*done)(struct revision *revision); /* of the stage under way, with its `result` */
+    int result;
+    struct error error;
 };
 
 #define REVISION_OF(whose)                                                                         \
     ((struct revision){.supervisor = (whose), .old_metrics = -1, .metrics = -1})
 
-/* Works out the steps, and changes nothing. With a `target`, only its unfinished roll is resumed.
- */
+/* Reads the profile again or, with a `target`, lays `settings` over the one in force. */
+void revision_read(struct revision *revision, const char *target, const json_t *settings,
+                   void (*done)(struct revision *revision));
+/* Works out the steps. With a `target`, only its unfinished roll is resumed. */
 int revision_plan(struct revision *revision, const char *target);
-/* In a thread: gets what the steps need, and writes the limits. A failure undoes those. */
-int revision_prepare(struct revision *revision, struct error *error);
+/* Gets what the steps need, and then writes the limits. A failure undoes those. */
+void revision_prepare(struct revision *revision, void (*done)(struct revision *revision));
 /* Adds to `awaited` the names of compartments that have yet to settle. */
 int revision_commit(struct revision *revision, json_t *awaited, struct error *error);
 void revision_free(struct revision *revision);

@@ -1,9 +1,7 @@
 #include "daemon/upgrade.h"
 
 #include <signal.h>
-#include <spawn.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/files.h"
@@ -16,30 +14,28 @@
 #include "daemon/pool.h"
 #include "daemon/reload.h"
 #include "daemon/requests.h"
+#include "daemon/setup.h"
 #include "daemon/snapshot.h"
+#include "daemon/upgrade_proof.h"
 
 #define PATIENCE (60 * SECOND)
 #define PROOF_PATIENCE (20 * SECOND)
 #define LULL_PAUSE MILLISECOND
-/* Said outright, since any program might exit with 0. */
-#define PROVEN "can take over"
-
-enum {
-    PROOF_STATE_FD = 3,
-    PROOF_VERDICT_FD = 4,
-};
+/* Checks are held back for this long at most, and then get as long to themselves. */
+#define LONGEST_LULL (2 * SECOND)
 
 enum phase {
     PHASE_BEFORE_PROOF,
     PHASE_PROVING,
     PHASE_PROVEN,
+    PHASE_LULL, /* no check starts */
 };
 
 struct upgrade {
     struct supervisor *supervisor;
     json_t *request; /* gets "failure" if it fails */
     enum phase phase;
-    usec_t deadline;
+    usec_t deadline, lull_began;
     struct timer timer;
     struct child prover;
     int verdict;
@@ -68,17 +64,52 @@ static void give_up(struct upgrade *upgrade, const char *why)
     upgrade_free(upgrade);
 }
 
-/* What is under way at such a moment cannot be written down, and is soon over. */
-static const char *what_is_under_way(const struct supervisor *supervisor)
+/*
+ * What cannot be written down, and may take a while. Any other errand that hangs is left behind:
+ * the new program finds its work undone, and begins it again.
+ */
+static const char *lasting_obstacle(const struct supervisor *supervisor)
 {
     const struct compartment *compartment;
     TAILQ_FOREACH(compartment, &supervisor->compartments, link)
-        if (compartment->leaving || compartment->gate_closing || checkers_remain(compartment))
-            return "a compartment's removal, a gate's closing or a check";
+        if (compartment->leaving || compartment->gate_closing || setup_writes_cgroups(compartment))
+            return "a compartment's removal, a gate's closing or a change of limits";
     if (reload_is_busy(supervisor) || errands_are_running(supervisor))
         return "a reload, or work on a file";
-    return launcher_awaits_pids(supervisor) || execs_are_ending(supervisor) ? "a start or an exec"
-                                                                            : NULL;
+    return execs_are_ending(supervisor) ? "an exec" : NULL;
+}
+
+static const char *passing_obstacle(const struct supervisor *supervisor)
+{
+    const struct compartment *compartment;
+    TAILQ_FOREACH(compartment, &supervisor->compartments, link)
+        if (checkers_remain(compartment))
+            return "a check";
+    return launcher_awaits_pids(supervisor) ? "a start" : NULL;
+}
+
+static void begin_lull(struct upgrade *upgrade)
+{
+    upgrade->phase = PHASE_LULL;
+    upgrade->lull_began = clock_now();
+    struct compartment *compartment;
+    TAILQ_FOREACH(compartment, &upgrade->supervisor->compartments, link)
+        FOREACH_WORKER(worker, compartment)
+            monitor_drop_check(worker);
+}
+
+/* Gives what is in the way, if anything is. */
+static const char *seek_lull(struct upgrade *upgrade)
+{
+    const char *obstacle = lasting_obstacle(upgrade->supervisor);
+    if (upgrade->phase == PHASE_BEFORE_PROOF)
+        return obstacle;
+    usec_t since = clock_now() - upgrade->lull_began;
+    if (upgrade->phase == PHASE_PROVEN && !obstacle && since >= 2 * LONGEST_LULL)
+        begin_lull(upgrade);
+    else if (since >= LONGEST_LULL)
+        upgrade->phase = PHASE_PROVEN;
+    return obstacle ?: passing_obstacle(upgrade->supervisor);
 }
 
 static void on_proof(void *owner, int status)
@@ -154,7 +185,7 @@ static int hand_over(struct upgrade *upgrade, struct error *error)
 static void advance(void *owner)
 {
     struct upgrade *upgrade = owner;
-    const char *obstacle = what_is_under_way(upgrade->supervisor);
+    const char *obstacle = upgrade->phase == PHASE_PROVING ? NULL : seek_lull(upgrade);
     struct error error;
     int r = 0;
     if (upgrade->supervisor->stopping)
@@ -167,7 +198,7 @@ static void advance(void *owner)
     else if (obstacle)
         timer_in(&upgrade->timer, LULL_PAUSE);
     else
-        r = (upgrade->phase == PHASE_PROVEN ? hand_over : begin_proof)(upgrade, &error);
+        r = (upgrade->phase == PHASE_BEFORE_PROOF ? begin_proof : hand_over)(upgrade, &error);
     if (r < 0)
         give_up(upgrade, error.text);
 }
@@ -190,11 +221,6 @@ static int upgrade_begin(struct client *client)
         upgrade_free(upgrade);
         return -ENOMEM;
     }
-    /* Checks under way are dropped, and none starts until this is over. */
-    struct compartment *compartment;
-    TAILQ_FOREACH(compartment, &supervisor->compartments, link)
-        FOREACH_WORKER(worker, compartment)
-            monitor_begin(worker);
     timer_in(&upgrade->timer, 0);
     return 0;
 }
@@ -217,38 +243,12 @@ static void resume_upgrade(struct client *client)
 
 const struct request_handler upgrade_request = {"upgrade", NULL, resume_upgrade};
 
+bool upgrade_holds_checks(const struct upgrade *upgrade)
+{
+    return upgrade && upgrade->phase == PHASE_LULL;
+}
+
 void upgrade_defer_reload(struct upgrade *upgrade)
 {
     upgrade->reload_deferred = true;
-}
-
-static int try_helper(enum helper helper, struct error *error)
-{
-    static const char expected[] = "bulkhead " BULKHEAD_VERSION "\n";
-    char path[PATH_MAX], answer[sizeof(expected) + 1] = "";
-    int r = helper_path(helper_name(helper), path, error);
-    if (r < 0)
-        return r;
-    auto_close int output = memory_file("version", NULL, 0);
-    if (output < 0 || dup2(output, STDOUT_FILENO) < 0)
-        return fail_errno(error, errno, "cannot try %s", path);
-    pid_t pid;
-    r = posix_spawn(&pid, path, NULL, NULL, (char *const[]){path, "--version", NULL}, environ);
-    if (r != 0 || waitpid(pid, NULL, 0) < 0 || pread(output, answer, sizeof(answer) - 1, 0) < 0)
-        return fail_errno(error, r ?: errno, "cannot run %s", path);
-    return text_equal(answer, expected)
-               ? 0
-               : fail(error, EPROTO, "%s is not of version " BULKHEAD_VERSION, path);
-}
-
-int upgrade_prove(void)
-{
-    json_auto_t *saved = NULL;
-    CLEANUP(profile_unref) struct profile *profile = NULL;
-    struct surroundings surroundings;
-    struct error error = {PROVEN};
-    int r = snapshot_read(PROOF_STATE_FD, &saved, &profile, &surroundings, &error);
-    for (int helper = 0; helper < HELPER_COUNT && r == 0; helper++)
-        r = try_helper(helper, &error);
-    return dprintf(PROOF_VERDICT_FD, "%s", error.text) < 0 || r < 0 ? EXIT_FAILED : EXIT_DONE;
 }

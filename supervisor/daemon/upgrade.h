@@ -10,6 +10,8 @@
 #define UPGRADE_VARIABLE "BULKHEAD_HANDOVER"
 #define UPGRADE_PROOF_COMMAND "prove-upgrade"
 
+/* Whether no check may start, since the exec is at hand. `upgrade` may be NULL. */
+bool upgrade_holds_checks(const struct upgrade *upgrade);
 /* A SIGHUP that came during the upgrade, to be raised again after it. */
 void upgrade_defer_reload(struct upgrade *upgrade);
 /* The new program's part of the proof. Gives the exit status. */

@@ -14,7 +14,7 @@ enum {
     FILE_TURN = 256 * 1024,
 };
 
-static const struct sockaddr_un journal = {AF_UNIX, "/run/systemd/journal/socket"};
+static const struct sockaddr_un journal = {AF_UNIX, JOURNAL_SOCKET};
 
 void device_replace(struct device *device, int fd)
 {

@@ -5,6 +5,8 @@
 
 #include "base/buffer.h"
 
+#define JOURNAL_SOCKET "/run/systemd/journal/socket"
+
 enum device_kind {
     DEVICE_STREAM,  /* stdout, stderr or a reader's pipe */
     DEVICE_FILE,    /* a path that the supervisor can rotate and open again */

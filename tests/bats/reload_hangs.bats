@@ -1,0 +1,122 @@
+#!/usr/bin/env bats
+# A file or a look-up that never answers holds up nothing but the change that needs it.
+load helpers
+load changes
+
+# The supervisor goes first, while the file still hangs.
+teardown() {
+	local result=0
+	[[ -z $SUPERVISOR ]] || stop_supervisor || result=1
+	common_teardown && return "$result"
+}
+
+# hang FILE: opening it hangs until HANGER ends.
+hang() {
+	touch "$1"
+	background python3 "$BATS_TEST_DIRNAME/reload_hangs.py" "$1"
+	HANGER=$!
+	eventually test -e "$1.armed"
+}
+
+# stuck_on FILE ARGUMENT...: a request, ASKER, that has got as far as that file.
+stuck_on() {
+	background bulkhead "${@:2}" 2>refusal
+	ASKER=$!
+	eventually test -e "$1.caught"
+}
+
+was_refused() {
+	local status=0
+	wait "$ASKER" || status=$?
+	cat refusal
+	[[ $status == 1 && $(<refusal) == *"$1"* ]]
+}
+
+promptly() { timeout "$PATIENCE" bulkhead "$@"; }
+
+two_compartments() {
+	supervise_small <<<$'[compartment b]\ncommand = hog\n[compartment a]\ncommand = hog'
+}
+
+@test "a log file that hangs gives way to the next change, and holds none of its addresses" {
+	two_compartments
+	pid=$(worker_pids a)
+	hang dead.log
+	edit "s|compartment b.|&\nlisten = $WORK/b.sock\nprotocol = direct|"
+	echo 'log = dead.log' >>profile.ini
+	stuck_on dead.log reload
+	edit '/dead.log/d'
+	promptly reload
+	was_refused "waiting for the log of a, $WORK/dead.log"
+	kill "$HANGER"
+	eventually eval '[[ $(proc_status "$SUPERVISOR" Threads) == 1 ]]'
+	[[ -S b.sock && $(worker_pids a) == "$pid" ]]
+	[[ -z $(find "/proc/$SUPERVISOR/fd" -lname '*/dead.log') ]]
+}
+
+@test "a reload that hangs does not hold up a shutdown" {
+	two_compartments
+	hang dead.log
+	echo 'log = dead.log' >>profile.ini
+	stuck_on dead.log reload
+	stop_supervisor
+	[[ $SUPERVISOR_STATUS == 0 ]]
+	was_refused 'the supervisor is stopping'
+}
+
+# bats test_tags=once
+@test "an env_file that hangs does not hold up a change to another compartment" {
+	two_compartments
+	hang dead.env
+	echo 'env_file = dead.env' >>profile.ini
+	stuck_on dead.env reload
+	promptly set b pids=50
+	[[ $(pids_limit b) == 50 ]]
+	was_refused 'profile.ini, or a file that it names'
+}
+
+@test "a user look-up that hangs does not hold up an upgrade" {
+	cp /etc/passwd users
+	WRAPPER=(unshare -m sh -c 'mount --bind users /etc/passwd && exec "$@"' -)
+	two_compartments
+	logger=$(pgrep -P "$SUPERVISOR" -x bulkhead-logger)
+	eventually eval '[[ $(proc_status "$logger" Seccomp) == 2 ]]'
+	hang users
+	stuck_on users set a user=daemon
+	promptly upgrade
+	was_refused 'waiting for the user or group of a'
+	# The new logger looks up a user too.
+	kill "$HANGER"
+}
+
+@test "a log file that hangs a start does not hold up an upgrade" {
+	hang dead.log
+	launch_small <<<$'[compartment a]\ncommand = hog\nlog = dead.log'
+	eventually test -e dead.log.caught
+	promptly upgrade
+	kill "$HANGER"
+	await
+}
+
+@test "an upgrade that waits for one compartment's removal holds up no other's checks" {
+	supervise_small <<-EOF
+		[compartment checked]
+		command = hog
+		ready = exec true
+		[compartment slow]
+		command = sh -c 'trap "" TERM; exec hog mark up await go exit 0'
+		stop_timeout = 5min
+	EOF
+	eventually test -e up
+	edit '/compartment slow/,$d'
+	background bulkhead reload
+	await slow --state stopping
+	background bulkhead upgrade
+	upgrade=$!
+	for _ in 1 2 3; do
+		bulkhead kill checked
+		await checked
+	done
+	touch go
+	wait "$upgrade"
+}
