@@ -32,7 +32,7 @@ static void track_name(struct device *device)
     path[MAX(length, 0)] = '\0';
     if (!device->path)
         device->path = strdup(path);
-    device->moved = device->deleted || (device->path && !text_equal(path, device->path));
+    device->moved |= device->deleted || (device->path && !text_equal(path, device->path));
 }
 
 void device_inspect(struct device *device)

@@ -4,8 +4,8 @@
  * - It holds the writers' lock except while it waits for events or reads a pipe.
  * - Channels take turns of one read each, and so do the pipes within a channel.
  * - A channel whose queue is full is not read, which slows its own workers and nobody else's.
- *   Nor is one whose lines have cost its share of CPU.
  *   Once its sink has stalled it is read again, and the lines that do not fit are counted.
+ * - Nor is a channel read whose lines have cost its share of CPU.
  * - No timer runs unless a channel is held back, lines are being dropped or the logger is leaving.
  */
 #pragma once
@@ -130,6 +130,8 @@ int channel_add_reader(struct channel *channel, const struct log_message *order,
 /* Takes `fd`. */
 int pipes_add(struct channel *channel, const struct log_message *order, int fd);
 void pipes_mark_readable(struct worker_pipe *pipe);
+/* For one that is read to its end, and is not in the turns. */
+void pipes_end(struct worker_pipe *pipe);
 /* Gives each readable channel one turn. */
 void pipes_read(struct logger *logger);
 /* Lets the held channels go on that now can. */

@@ -109,12 +109,21 @@ static int wait_time(struct logger *logger)
     return due == NEVER ? -1 : now >= due ? 0 : (int)((due - now) / MILLISECOND) + 1;
 }
 
+/* One with nothing to read waits for no turn, or a held channel would pile up descriptors. */
+static void hear_pipe(const struct logger *logger, struct worker_pipe *pipe, uint32_t events)
+{
+    if (events == EPOLLHUP && !pipe->readable && pipe->unfinished.length == 0 && may_read(logger))
+        pipes_end(pipe);
+    else
+        pipes_mark_readable(pipe);
+}
+
 /* True when the supervisor has orders. */
 static bool await_events(struct logger *logger)
 {
     struct epoll_event events[EVENTS_MAX];
     int timeout = wait_time(logger);
-    pthread_mutex_unlock(&logger->writers.lock);
+    writers_unlock(&logger->writers);
     int count = epoll_wait(logger->epoll, events, EVENTS_MAX, timeout);
     pthread_mutex_lock(&logger->writers.lock);
     usec_t now = clock_now();
@@ -135,7 +144,7 @@ static bool await_events(struct logger *logger)
             logger->untidy |= logger->lingering;
             break;
         case SOURCE_PIPE:
-            pipes_mark_readable(subject);
+            hear_pipe(logger, subject, events[i].events);
             break;
         case SOURCE_READER:
             ((struct log_reader *)subject)->gone = logger->untidy = true;

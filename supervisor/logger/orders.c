@@ -9,10 +9,12 @@ static int set_file(struct logger *logger, const struct log_message *order, int 
     struct sink *sink = id_table_get(&logger->files, order->id);
     if (sink && fd >= 0)
         sink_reopen(sink, fd);
-    if (!sink)
-        sink = sink_new(&logger->writers, DEVICE_FILE, fd);
-    if (!sink)
-        return -ENOMEM;
+    if (!sink) {
+        if (!(sink = sink_new(&logger->writers, DEVICE_FILE, fd)))
+            return -ENOMEM;
+        /* It may have been renamed since the last logger looked. */
+        sink->device.moved = logger->phase == LOGGER_STARTING;
+    }
     sink->size_limit = order->number;
     return id_table_set(&logger->files, order->id, sink);
 }

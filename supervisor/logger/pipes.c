@@ -99,7 +99,7 @@ static void feed(struct worker_pipe *pipe, const char *bytes, size_t length, boo
     channel->unfinished_bytes += pipe->unfinished.length;
 }
 
-static void end_pipe(struct worker_pipe *pipe)
+void pipes_end(struct worker_pipe *pipe)
 {
     struct channel *channel = pipe->channel;
     struct logger *logger = channel->logger;
@@ -132,23 +132,23 @@ static size_t fill(struct worker_pipe *pipe, char *bytes, size_t size, bool *end
 static size_t read_pipe(struct worker_pipe *pipe)
 {
     struct channel *channel = pipe->channel;
-    pthread_mutex_t *lock = &channel->logger->writers.lock;
+    struct writers *writers = &channel->logger->writers;
     char bytes[READ_SIZE];
     bool ended = false;
-    pthread_mutex_unlock(lock);
+    writers_unlock(writers);
     size_t length = fill(pipe, bytes, MIN(sizeof(bytes), pipe->allowance), &ended);
     if (length >= TRICKLE && !pipe->widened) {
         fcntl(pipe->fd, F_SETPIPE_SZ, WIDE_PIPE);
         pipe->widened = true;
     }
-    pthread_mutex_lock(lock);
+    pthread_mutex_lock(&writers->lock);
     if (pipe->allowance != SIZE_MAX)
         pipe->allowance -= length;
     ended |= pipe->allowance == 0;
     feed(pipe, bytes, length, ended);
     TAILQ_REMOVE(&channel->turns, pipe, turn);
     if (ended)
-        end_pipe(pipe);
+        pipes_end(pipe);
     else if (pipe->readable)
         TAILQ_INSERT_TAIL(&channel->turns, pipe, turn);
     return length;
@@ -159,7 +159,7 @@ static void let_lines_gather(struct logger *logger, size_t just_read)
 {
     usec_t now = clock_now();
     if (just_read < TRICKLE && now - logger->last_read < BUSY_INTERVAL) {
-        pthread_mutex_unlock(&logger->writers.lock);
+        writers_unlock(&logger->writers);
         usleep(GATHER_TIME);
         pthread_mutex_lock(&logger->writers.lock);
     }

@@ -199,7 +199,19 @@ static void schedule(struct sink *sink)
     sink->state = SINK_RUNNABLE;
     sink->progress = clock_now();
     TAILQ_INSERT_TAIL(&sink->writers->runnable, sink, link);
-    writers_recruit(sink->writers);
+    if (sink->writers->spare > 0)
+        sink->writers->wake_due = true;
+    else
+        writers_recruit(sink->writers);
+}
+
+void writers_unlock(struct writers *writers)
+{
+    bool wake = writers->wake_due;
+    writers->wake_due = false;
+    pthread_mutex_unlock(&writers->lock);
+    if (wake)
+        pthread_cond_signal(&writers->work);
 }
 
 static void stop_asking(struct sink *sink)

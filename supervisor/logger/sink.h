@@ -56,6 +56,7 @@ struct writers {
     pthread_cond_t work;
     TAILQ_HEAD(, sink) runnable;
     unsigned spare; /* threads that wait for work, or are starting */
+    bool wake_due;  /* one of them is woken by writers_unlock() */
     usec_t resumed; /* when the logger last ran again after a long stop, which is no sink's fault */
     /* Writers ring this eventfd for `wake_below`, and after setting one of the flags. */
     int bell;
@@ -65,6 +66,8 @@ struct writers {
 };
 
 int writers_init(struct writers *writers);
+/* For the owner. A writer that was woken any earlier would only go to sleep on the lock. */
+void writers_unlock(struct writers *writers);
 /* Finds a thread for a sink that waits for one. */
 void writers_recruit(struct writers *writers);
 

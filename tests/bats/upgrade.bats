@@ -144,6 +144,19 @@ counters() {
 	[[ $(said quiet.0) == $'whole\nfirst half, second half' ]]
 }
 
+@test "a log file that was renamed before an upgrade is not written to after it" {
+	supervise < <(echo "$DEFAULTS" && talker a && echo 'log = a.log')
+	echo before >a
+	eventually has_said a.0 before a.log
+	mv a.log a.old
+	logger=$(logger_pid)
+	bulkhead upgrade
+	eventually logger_is_not "$logger"
+	echo after >a
+	eventually has_said a.0 after a.log
+	[[ $(said a.0 a.old) == before ]]
+}
+
 @test "output that a stalled stdout has not taken survives" {
 	stalled_fifo pipe
 	launch_into pipe err < <(echo "$DEFAULTS" && talker a)
