@@ -66,28 +66,41 @@ static bool deliver(struct children *children, struct early_exit exit)
     return child;
 }
 
-static void reap(void *owner)
+/* Gives whether there may be more to reap. */
+static bool reap(struct supervisor *supervisor, pid_t which)
+{
+    struct children *children = supervisor->children;
+    /* An exit that could not be remembered would be lost, so without room none is reaped. */
+    children->early_exits.failed = false;
+    if (!buffer_reserve(&children->early_exits, sizeof(struct early_exit)))
+        return true;
+    struct early_exit exit;
+    exit.pid = waitpid(which, &exit.status, WNOHANG | __WALL);
+    if (exit.pid > 0 && !deliver(children, exit) && launcher_awaits_pids(supervisor))
+        buffer_append(&children->early_exits, &exit, sizeof(exit));
+    return exit.pid > 0;
+}
+
+static void reap_any(void *owner)
 {
     struct supervisor *supervisor = owner;
-    struct children *children = supervisor->children;
-    for (int i = 0; i < REAPS_PER_TURN; i++) {
-        /* An exit that could not be remembered would be lost, so without room none is reaped. */
-        children->early_exits.failed = false;
-        if (!buffer_reserve(&children->early_exits, sizeof(struct early_exit)))
-            break;
-        struct early_exit exit;
-        exit.pid = waitpid(-1, &exit.status, WNOHANG | __WALL);
-        if (exit.pid <= 0)
+    for (int i = 0; i < REAPS_PER_TURN; i++)
+        if (!reap(supervisor, -1))
             return;
-        if (!deliver(children, exit) && launcher_awaits_pids(supervisor))
-            buffer_append(&children->early_exits, &exit, sizeof(exit));
-    }
-    chore_request(&supervisor->chores, &children->reap);
+    chore_request(&supervisor->chores, &supervisor->children->reap);
 }
 
 void children_reap(struct supervisor *supervisor)
 {
-    reap(supervisor);
+    reap_any(supervisor);
+}
+
+void children_reap_named(struct supervisor *supervisor, pid_t pid)
+{
+    /* To look for any child is to look at all of them, which a replacement need not wait for. */
+    if (pid > 0)
+        reap(supervisor, pid);
+    chore_request(&supervisor->chores, &supervisor->children->reap);
 }
 
 bool children_claim_early_exit(struct supervisor *supervisor, pid_t pid)
@@ -115,7 +128,7 @@ int children_start(struct supervisor *supervisor)
     struct children *children = supervisor->children = calloc(1, sizeof(*children));
     if (!children)
         return -ENOMEM;
-    children->reap = (struct chore){.run = reap, .owner = supervisor};
+    children->reap = (struct chore){.run = reap_any, .owner = supervisor};
     /* A zombie counts against its compartment's pids, and the host's init may never reap it. */
     prctl(PR_SET_CHILD_SUBREAPER, 1L);
     /* Some may have died during an upgrade. */

@@ -27,14 +27,27 @@ int chores_init(struct chores *chores, sd_event *loop)
     return fd < 0 ? -errno : watch_fd(loop, &chores->source, fd, EPOLLIN, on_ring, chores);
 }
 
-void chore_request(struct chores *chores, struct chore *chore)
+static void enqueue(struct chores *chores, struct chore *chore, bool first)
 {
     if (chore->queued)
         return;
     chore->queued = true;
-    TAILQ_INSERT_TAIL(&chores->queue, chore, link);
+    if (first)
+        TAILQ_INSERT_HEAD(&chores->queue, chore, link);
+    else
+        TAILQ_INSERT_TAIL(&chores->queue, chore, link);
     if (!chores->ringing)
         chores->ringing = eventfd_write(watched_fd(chores->source), 1) == 0;
+}
+
+void chore_request(struct chores *chores, struct chore *chore)
+{
+    enqueue(chores, chore, false);
+}
+
+void chore_request_first(struct chores *chores, struct chore *chore)
+{
+    enqueue(chores, chore, true);
 }
 
 void chore_cancel(struct chores *chores, struct chore *chore)

@@ -21,4 +21,6 @@ struct chores {
 int chores_init(struct chores *chores, sd_event *loop);
 /* However often it is requested before its turn, it runs once. */
 void chore_request(struct chores *chores, struct chore *chore);
+/* The same, but ahead of those that wait, unless it is one of them. */
+void chore_request_first(struct chores *chores, struct chore *chore);
 void chore_cancel(struct chores *chores, struct chore *chore);

@@ -299,3 +299,14 @@ void compartment_fail_to_start(struct compartment *compartment, const char *why)
     timer_in(&compartment->retry, delay);
     compartment_touch(compartment);
 }
+
+uint64_t compartment_forks_denied(struct compartment *compartment, usec_t age)
+{
+    usec_t now = clock_now();
+    if (now - compartment->forks_denied.read_at >= age) {
+        compartment->forks_denied.count =
+            cgroup_count(&compartment->enclosure.cgroup, FIGURE_PIDS_DENIED);
+        compartment->forks_denied.read_at = now;
+    }
+    return compartment->forks_denied.count;
+}

@@ -88,6 +88,10 @@ struct compartment {
     TAILQ_HEAD(, task) tasks, queued;
 
     struct counters counters;
+    struct {
+        uint64_t count;
+        usec_t read_at;
+    } forks_denied;
     struct window window;
     struct ending last_exit;
     /* The last failure to get or keep a worker ready, for a start asked before `trouble_at`. */
@@ -143,6 +147,9 @@ void compartment_note_trouble(struct compartment *compartment, const struct endi
 void compartment_describe_trouble(struct compartment *compartment, const char *why);
 /* Something that all its workers need could not be had. */
 void compartment_fail_to_start(struct compartment *compartment, const char *why);
+
+/* At its pids limit, as read from the kernel less than `age` ago. */
+uint64_t compartment_forks_denied(struct compartment *compartment, usec_t age);
 
 enum compartment_state compartment_state(const struct compartment *compartment);
 const char *compartment_state_name(enum compartment_state state);

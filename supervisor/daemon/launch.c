@@ -4,6 +4,7 @@
 
 #include "daemon/compartment.h"
 #include "daemon/logging.h"
+#include "kernel/spawn_orders.h"
 
 void launch_init(struct launch *launch, const struct compartment *compartment)
 {
@@ -14,6 +15,7 @@ void launch_init(struct launch *launch, const struct compartment *compartment)
                   .home = compartment->identity.home},
     };
     spawn_request_init(&launch->request);
+    launch->request.oom_score_adj = oom_score_of(compartment);
 }
 
 void launch_free(struct launch *launch)
@@ -55,7 +57,7 @@ static struct spawn_settings settings_of(const struct compartment *compartment)
         .uid = compartment->identity.uid,
         .gid = compartment->identity.gid,
         .umask = config->umask == NOT_SET ? origin->umask : (mode_t)config->umask,
-        .oom_score_adj = oom_score_of(compartment),
+
         .capabilities = config->capabilities,
         .open_files = origin->open_files,
     };

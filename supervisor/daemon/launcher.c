@@ -6,11 +6,13 @@
 #include "daemon/launcher.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 
 #include "daemon/compartment.h"
 #include "daemon/launch.h"
 #include "daemon/task.h"
 #include "daemon/watch.h"
+#include "kernel/capabilities.h"
 
 enum {
     REQUESTS_MAX = 4,
@@ -132,32 +134,22 @@ static int spawner_new(struct supervisor *supervisor, const char *kind, struct s
     return r;
 }
 
-static int spawner_for(struct compartment *compartment, struct spawner **out, struct error *error)
+static int spawner_for(struct supervisor *supervisor, const struct planned *planned,
+                       struct spawner **out, struct error *error)
 {
-    const struct compartment_config *config = &compartment->planned->config;
+    const struct compartment_config *config = &planned->config;
     auto_buffer struct buffer kind = {0};
-    buffer_printf(&kind, "%u%s",
-                  config->host_cpus ? 0 : (unsigned)compartment->planned->size.worker_cpus,
-                  config->seccomp ? " seccomp" : "");
+    buffer_printf(
+        &kind, "%u %" PRIx64 "%s", config->host_cpus ? 0 : (unsigned)planned->size.worker_cpus,
+        capabilities_that_escape(config->capabilities), config->seccomp ? " seccomp" : "");
     for (size_t i = 0; config->seccomp && i < config->seccomp_allow.count; i++)
         buffer_printf(&kind, " %s", config->seccomp_allow.items[i]);
     if (kind.failed)
         return fail_memory(error);
-    TAILQ_FOREACH(*out, &compartment->supervisor->launcher->spawners, link)
+    TAILQ_FOREACH(*out, &supervisor->launcher->spawners, link)
         if (text_equal((*out)->kind, kind.data))
             return 0;
-    return spawner_new(compartment->supervisor, kind.data, out, error);
-}
-
-static int open_report(struct task *task, struct launch *launch, struct error *error)
-{
-    int ends[2];
-    int r = pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0 ? -errno : 0;
-    if (r == 0) {
-        launch->request.fds[SPAWN_REPORT] = ends[1];
-        r = task_requested(task, ends[0]);
-    }
-    return r < 0 ? fail_errno(error, r, "cannot make a pipe") : 0;
+    return spawner_new(supervisor, kind.data, out, error);
 }
 
 static int ask_for(struct task *task, struct error *error)
@@ -165,21 +157,23 @@ static int ask_for(struct task *task, struct error *error)
     struct spawner *spawner = NULL;
     CLEANUP(launch_free) struct launch launch;
     launch_init(&launch, task->compartment);
-    int r = spawner_for(task->compartment, &spawner, error);
+    int r = spawner_for(task->compartment->supervisor, task->compartment->planned, &spawner, error);
     r = r ?: task_make_leaf(task, error);
     r = r ?: task->callbacks->prepare(task->owner, &launch, error);
     r = r ?: launch_seal(&launch, error);
     if (r == 0 && task_leaf(task))
         r = cgroup_group_entry(&task->leaf, &launch.request.cgroup, error);
-    r = r ?: open_report(task, &launch, error);
     if (r < 0)
         return r;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return fail_errno(error, errno, "cannot make a pipe");
+    auto_close int report = ends[0];
+    launch.request.fds[SPAWN_REPORT] = ends[1];
     r = spawn_request_send(watched_fd(spawner->socket), &launch.request);
     if (r < 0)
         return fail_errno(error, r, "cannot reach the spawner");
-    launcher_withdraw(task);
-    task->state = TASK_REQUESTED;
-    task->launched_at = clock_now();
+    task_requested(task, take_fd(&report));
     TAILQ_INSERT_TAIL(&spawner->asked, task, queue_link);
     spawner->supervisor->launcher->requests++;
     return 0;
@@ -204,8 +198,12 @@ static void take_turn(void *owner)
 void launcher_submit(struct task *task)
 {
     struct compartment *compartment = task->compartment;
+    struct launcher *launcher = compartment->supervisor->launcher;
+    /* A lone start, as after a crash, goes ahead of the bookkeeping that the crash left. */
+    if (TAILQ_EMPTY(&launcher->turns) && launcher->requests == 0)
+        chore_request_first(&compartment->supervisor->chores, &launcher->chore);
     if (TAILQ_EMPTY(&compartment->queued))
-        TAILQ_INSERT_TAIL(&compartment->supervisor->launcher->turns, compartment, turn_link);
+        TAILQ_INSERT_TAIL(&launcher->turns, compartment, turn_link);
     TAILQ_INSERT_TAIL(&compartment->queued, task, queue_link);
     request_turn(compartment->supervisor);
 }
@@ -216,6 +214,13 @@ void launcher_withdraw(struct task *task)
     TAILQ_REMOVE(&compartment->queued, task, queue_link);
     if (TAILQ_EMPTY(&compartment->queued))
         TAILQ_REMOVE(&compartment->supervisor->launcher->turns, compartment, turn_link);
+}
+
+void launcher_expect(struct supervisor *supervisor, const struct planned *planned)
+{
+    struct spawner *spawner;
+    struct error told_at_the_start;
+    spawner_for(supervisor, planned, &spawner, &told_at_the_start);
 }
 
 bool launcher_awaits_pids(const struct supervisor *supervisor)

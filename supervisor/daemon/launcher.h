@@ -4,12 +4,15 @@
 #include <stdbool.h>
 
 struct supervisor;
+struct planned;
 struct task;
 
 int launcher_start(struct supervisor *supervisor);
 /* Ends the spawners. */
 void launcher_stop(struct supervisor *supervisor);
 
+/* Has the spawner for such workers get ready meanwhile. */
+void launcher_expect(struct supervisor *supervisor, const struct planned *planned);
 void launcher_submit(struct task *task);
 void launcher_withdraw(struct task *task);
 /* Whether a child may exist whose pid is not known yet. */

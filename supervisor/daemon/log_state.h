@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "daemon/children.h"
+#include "daemon/chore.h"
 #include "daemon/logging.h"
 #include "daemon/timer.h"
 #include "logger/mailbox.h"
@@ -63,6 +64,7 @@ struct logging {
     struct mailbox mailbox;
     sd_event_source *io;
     bool mailbox_full;
+    struct chore delivery;
     struct timer timer;
     usec_t started;
     uint64_t failures;

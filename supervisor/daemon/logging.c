@@ -7,7 +7,7 @@
 #include "daemon/events.h"
 #include "daemon/helpers.h"
 #include "daemon/log_state.h"
-#include "daemon/loop.h"
+#include "daemon/supervisor.h"
 #include "policy/backoff.h"
 
 #define RESTART_LEAST (100 * MILLISECOND)
@@ -40,14 +40,30 @@ static void flush(struct logging *logging)
         close_fd(&logging->bequest);
 }
 
+static void deliver(void *owner)
+{
+    struct logging *logging = owner;
+    if (logging->life == LOGGER_SERVING && !logging->mailbox_full)
+        flush(logging);
+}
+
+/* Waking the logger can wait until a start is on its way. It cannot wait across an exec. */
+static void deliver_soon(struct logging *logging)
+{
+    if (logging->supervisor->upgrade)
+        deliver(logging);
+    else
+        chore_request(&logging->supervisor->chores, &logging->delivery);
+}
+
 void log_order(struct logging *logging, const struct log_message *order, int fd)
 {
     if (logging->life != LOGGER_SERVING)
         return;
     if (mailbox_post(&logging->mailbox, order, NULL, fd) < 0)
         kill_logger(logging);
-    else if (!logging->mailbox_full)
-        flush(logging);
+    else
+        deliver_soon(logging);
 }
 
 void logging_say(struct logging *logging, const char *compartment, int worker, int syslog_priority,
@@ -62,8 +78,7 @@ void logging_say(struct logging *logging, const char *compartment, int worker, i
     snprintf(order.name, sizeof(order.name), "%s", compartment ? compartment : "");
     if (logging->mailbox.waiting_bytes < UNSENT_MAX)
         mailbox_post(&logging->mailbox, &order, text, -1);
-    if (logging->life == LOGGER_SERVING && !logging->mailbox_full)
-        flush(logging);
+    deliver_soon(logging);
 }
 
 static void note_drops(struct log_channel *channel, const struct log_packet *packet)
@@ -145,8 +160,8 @@ static int launch(struct logging *logging, struct error *error)
         return fail_errno(error, errno, "cannot make the logger's socket");
     auto_close int theirs = pair[1];
     logging->mailbox.socket = pair[0];
-    int r = sd_event_add_io(supervisor_loop(logging->supervisor), &logging->io, pair[0], EPOLLIN,
-                            on_socket, logging);
+    int r = sd_event_add_io(logging->supervisor->loop, &logging->io, pair[0], EPOLLIN, on_socket,
+                            logging);
     r = r < 0 ? fail_errno(error, r, "cannot watch the logger's socket")
               : helper_start(logging->supervisor, HELPER_LOGGER, NULL, logging->cgroup,
                              &(struct message_fds){.fd = {theirs}, .count = 1}, &logging->child,
@@ -240,7 +255,7 @@ static void see_off(struct logging *logging, pid_t pid)
 static int begin(struct logging *logging, const json_t *saved, struct error *error)
 {
     pid_t old = 0;
-    int r = timer_init(&logging->timer, supervisor_loop(logging->supervisor), on_timer, logging);
+    int r = timer_init(&logging->timer, logging->supervisor->loop, on_timer, logging);
     if (r >= 0 && !log_channel_new(logging, LOG_OWN_CHANNEL, ""))
         r = -ENOMEM;
     if (r >= 0 && saved)
@@ -263,6 +278,7 @@ int logging_start(struct supervisor *supervisor, const struct cgroup_group *cgro
         .supervisor = supervisor,
         .cgroup = cgroup,
         .child = {.exited = on_exited, .owner = logging},
+        .delivery = {.run = deliver, .owner = logging},
         .started = clock_now(),
         .bequest = -1,
     };
@@ -308,6 +324,7 @@ void logging_free(struct logging *logging)
     id_table_free(&logging->channels);
     id_table_free(&logging->files);
     close_fd(&logging->bequest);
+    chore_cancel(&logging->supervisor->chores, &logging->delivery);
     timer_free(&logging->timer);
     free(logging);
 }

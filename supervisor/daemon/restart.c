@@ -17,7 +17,7 @@ static void explain(struct worker *worker)
         ending_describe(ending, "%s; it then %s", ending_text(&worker->fault),
                         ending->signal ? "was killed" : "exited");
     }
-    uint64_t denied = cgroup_count(&compartment->enclosure.cgroup, FIGURE_PIDS_DENIED);
+    uint64_t denied = compartment_forks_denied(compartment, 0);
     if (denied > worker->forks_denied_before && !ending_is_success(ending))
         ending_describe(ending, "%s, after a fork was refused at the pids limit",
                         ending_text(ending));

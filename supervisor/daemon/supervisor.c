@@ -127,6 +127,8 @@ static int add_compartment(struct supervisor *supervisor, const struct planned *
         compartment_free(compartment);
         return fail_memory(error);
     }
+    if (planned->config.autostart && planned->config.command && !planned->config.invalid)
+        launcher_expect(supervisor, planned);
     CLEANUP(setup_free) struct setup setup;
     setup_init(&setup, compartment, SETUP_LIMITS);
     int r = setup_obtain(&setup, planned, &supervisor->surroundings, error);
@@ -191,6 +193,8 @@ static int serve_and_clean_up(struct supervisor *supervisor, int result, struct 
     }
     if (result < 0)
         complain("%s", error->text);
+    if (supervisor->launcher)
+        launcher_stop(supervisor);
     logging_free(TAKE(supervisor->logging));
     bool left_cgroups = cgroup_tree_destroy(&supervisor->tree, error) < 0;
     if (left_cgroups)

@@ -77,6 +77,7 @@ static void begin_clearing(struct task *task)
 {
     if (task->state == TASK_QUEUED)
         launcher_withdraw(task);
+    close_fd(&task->report_fd);
     watch_end(&task->report);
     task->state = TASK_CLEARING;
     task->pause = 0;
@@ -144,6 +145,7 @@ int task_init(struct task *task, struct compartment *compartment, const char *le
         .callbacks = callbacks,
         .owner = owner,
         .worker = NO_WORKER,
+        .report_fd = -1,
         .child = {.exited = on_exit_of_main, .owner = task},
     };
     struct supervisor *supervisor = compartment->supervisor;
@@ -194,11 +196,13 @@ static int watch_report(struct task *task, int fd)
                     task);
 }
 
-int task_requested(struct task *task, int report_fd)
+/* The pipe is not watched yet: the pid comes first, though the exec may be quicker than it. */
+void task_requested(struct task *task, int report_fd)
 {
-    int r = watch_report(task, report_fd);
-    /* The pid comes first, though the exec may be quicker than the spawner's reply. */
-    return r < 0 ? r : sd_event_source_set_enabled(task->report, SD_EVENT_OFF);
+    launcher_withdraw(task);
+    task->state = TASK_REQUESTED;
+    task->launched_at = clock_now();
+    task->report_fd = report_fd;
 }
 
 void task_spawned(struct task *task, pid_t pid)
@@ -207,7 +211,7 @@ void task_spawned(struct task *task, pid_t pid)
     task->state = TASK_STARTING;
     task->group = pid;
     child_watch(supervisor, &task->child, pid);
-    if (sd_event_source_set_enabled(task->report, SD_EVENT_ON) < 0)
+    if (watch_report(task, take_fd(&task->report_fd)) < 0)
         task->doomed = true;
     if (task->doomed && task_leaf(task))
         kill_leaf(task);

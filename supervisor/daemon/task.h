@@ -43,6 +43,7 @@ struct task {
     struct cgroup_group leaf;
     struct child child;
     pid_t group;             /* the process group, which stands in for the leaf without cgroups */
+    int report_fd;           /* while REQUESTED */
     sd_event_source *report; /* while STARTING */
     struct timer timer;
     usec_t launched_at, pause;
@@ -70,7 +71,7 @@ const struct cgroup_group *task_leaf(const struct task *task);
 
 /* For the launcher. */
 int task_make_leaf(struct task *task, struct error *error);
-int task_requested(struct task *task, int report_fd);
+void task_requested(struct task *task, int report_fd);
 void task_spawned(struct task *task, pid_t pid);
 void task_fail_to_start(struct task *task, const char *why);
 

@@ -10,6 +10,9 @@
 #include "daemon/roll.h"
 #include "daemon/starvation.h"
 
+/* A count this fresh will do, so that a restart or a whole pool reads it once. */
+#define BASELINE_AGE (50 * MILLISECOND)
+
 const char *worker_state_name(enum worker_state state)
 {
     static const char *const names[WORKER_STATE_COUNT] = {
@@ -78,7 +81,7 @@ static int prepare(void *owner, struct launch *launch, struct error *error)
     struct compartment *compartment = worker->compartment;
     const struct compartment_config *config = config_of(compartment);
     worker->outdated = worker->due = false;
-    worker->forks_denied_before = cgroup_count(&compartment->enclosure.cgroup, FIGURE_PIDS_DENIED);
+    worker->forks_denied_before = compartment_forks_denied(compartment, BASELINE_AGE);
     worker_mark_cpu(worker);
     timer_in(&worker->deadline, config->start_timeout);
 

@@ -1,7 +1,8 @@
 /*
  * Starts processes for the supervisor, as the supervisor's own children. It is small, so forking
- * it is cheap, and it already has the mounts and the filter that they inherit. Its one argument
- * says which: the CPUs to show, then " seccomp" and the calls to allow if there is a filter.
+ * it is cheap, and it already has the confinement that they inherit. Its one argument
+ * says which: the CPUs to show, the capabilities not to bar, then " seccomp" and the calls to
+ * allow if there is a filter.
  */
 #include <fcntl.h>
 #include <malloc.h>
@@ -9,6 +10,7 @@
 
 #include "base/version.h"
 #include "kernel/become.h"
+#include "kernel/capabilities.h"
 #include "kernel/filter.h"
 #include "kernel/mounts.h"
 
@@ -24,7 +26,10 @@ static int confine(char *kind, struct error *error)
         return fail_errno(error, errno, "cannot enter the run-time directory");
     close(RUNTIME_DIRECTORY_FD);
     unsigned cpus = (unsigned)strtoul(strsep(&kind, " "), NULL, 10);
-    int r = privileged ? mounts_isolate(cpus, error) : 0;
+    int r = capabilities_bar_escapes(strtoull(strsep(&kind, " ") ?: "", NULL, 16));
+    if (r < 0)
+        return fail_errno(error, r, "cannot drop capabilities");
+    r = privileged ? mounts_isolate(cpus, error) : 0;
     if (r < 0 || !strsep(&kind, " "))
         return r;
 
@@ -47,6 +52,48 @@ static int silence(struct error *error)
     return 0;
 }
 
+/* A child inherits the spawner's score, which costs far less than setting its own through /proc. */
+struct oom_score {
+    int file;
+    int own;
+};
+
+static int open_oom_score(struct oom_score *score, struct error *error)
+{
+    char text[16] = "";
+    score->file = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    if (score->file < 0 || read(score->file, text, sizeof(text) - 1) < 0)
+        return fail_errno(error, errno, "cannot open /proc/self/oom_score_adj");
+    score->own = (int)strtol(text, NULL, 10);
+    return 0;
+}
+
+static int set_oom_score(const struct oom_score *score, int value)
+{
+    char text[16];
+    int length = snprintf(text, sizeof(text), "%d", value);
+    return write(score->file, text, (size_t)length) < 0 ? -errno : 0;
+}
+
+static int reply(pid_t result, const char *error)
+{
+    struct spawn_reply reply = {.result = result};
+    memcpy(reply.error, error, strnlen(error, sizeof(reply.error) - 1));
+    return (int)MIN(message_send(SUPERVISOR_FD, &reply, sizeof(reply), NULL, 0), 0);
+}
+
+static int spawn(const struct spawn_request *request, const struct oom_score *score)
+{
+    int r = set_oom_score(score, request->oom_score_adj);
+    if (r < 0)
+        return reply(r, "cannot set oom_score_adj");
+    pid_t pid = fork_into(&request->cgroup, true);
+    if (pid == 0)
+        become_worker(request);
+    r = reply(pid, "");
+    return r ?: set_oom_score(score, score->own);
+}
+
 int main(int argc, char **argv)
 {
     version_answer(argc, argv);
@@ -56,19 +103,18 @@ int main(int argc, char **argv)
     }
     prctl(PR_SET_NAME, "bulkhead-spawn");
     struct error error = {""};
+    struct oom_score score = {.file = -1};
     auto_free char *kind = strdup(argv[1]);
-    int broken = kind ? silence(&error) ?: confine(kind, &error) : fail_memory(&error);
-
-    /* Or each child would tidy the heap that building the filter left, copying its pages. */
+    int broken = kind ? silence(&error) : fail_memory(&error);
+    broken = broken ?: confine(kind, &error);
+    broken = broken ?: open_oom_score(&score, &error);
+    /* What building the filter left on the heap would make each fork dearer. */
     malloc_trim(0);
 
     struct spawn_request request;
     for (int r; (r = spawn_request_receive(SUPERVISOR_FD, &request)) != 0 && r != -ECONNRESET;) {
-        struct spawn_reply reply = {.result = broken ?: MIN(r, 0)};
-        if (reply.result == 0 && (reply.result = fork_into(&request.cgroup, true)) == 0)
-            become_worker(&request);
-        snprintf(reply.error, sizeof(reply.error), "%.255s", error.text);
-        if (message_send(SUPERVISOR_FD, &reply, sizeof(reply), NULL, 0) < 0 || broken)
+        r = broken || r < 0 ? reply(broken ?: r, error.text) : spawn(&request, &score);
+        if (r < 0 || broken)
             break;
         spawn_request_close(&request);
     }

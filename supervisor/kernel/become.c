@@ -1,48 +1,21 @@
+/* A fresh fork pays a fault for each page that it touches, so the usual path avoids malloc and
+ * printf. */
 #include "kernel/become.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/files.h"
+#include "kernel/capabilities.h"
 #include "kernel/filter.h"
-
-#define CAPABILITY(number) ((uint64_t)1 << (number))
-
-/*
- * What would let a root worker out of its limits: remounting, another process's mounts, file
- * handles, the kernel's memory, a lower OOM score, and real-time scheduling, which no quota holds.
- */
-#define ESCAPES                                                                                    \
-    (CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_READ_SEARCH) |    \
-     CAPABILITY(CAP_SYS_MODULE) | CAPABILITY(CAP_SYS_RAWIO) | CAPABILITY(CAP_SYS_RESOURCE) |       \
-     CAPABILITY(CAP_SYS_NICE))
+#include "kernel/spawn_orders.h"
 
 enum {
     FIRST_LISTENER = 3,
     CANNOT_START = 127,
 };
-
-struct capability_sets {
-    uint64_t effective, permitted, inheritable;
-};
-
-static int exchange_capabilities(long call, struct capability_sets *sets)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct halves[2];
-    for (int i = 0; i < 2; i++)
-        halves[i] = (struct __user_cap_data_struct){(uint32_t)(sets->effective >> 32 * i),
-                                                    (uint32_t)(sets->permitted >> 32 * i),
-                                                    (uint32_t)(sets->inheritable >> 32 * i)};
-    if (syscall(call, &header, halves) < 0)
-        return -errno;
-    sets->permitted = halves[0].permitted | (uint64_t)halves[1].permitted << 32;
-    return 0;
-}
 
 static int place_descriptors(const int *fds)
 {
@@ -51,22 +24,6 @@ static int place_descriptors(const int *fds)
         if (source >= 0 && dup2(source, target) < 0)
             return -errno;
     }
-    return 0;
-}
-
-static int set_oom_score(int score)
-{
-    char text[16];
-    snprintf(text, sizeof(text), "%d", score);
-    return write_short_file(AT_FDCWD, "/proc/self/oom_score_adj", text);
-}
-
-static int drop_escapes(uint64_t held, uint64_t kept)
-{
-    uint64_t dropped = held & CAPABILITY(CAP_SETPCAP) ? ESCAPES & ~kept : 0;
-    for (unsigned long number = 0; dropped >> number; number++)
-        if (dropped & CAPABILITY(number) && prctl(PR_CAPBSET_DROP, number) < 0)
-            return -errno;
     return 0;
 }
 
@@ -79,21 +36,6 @@ static int change_identity(const struct spawn_orders *orders)
          setresuid(settings->uid, settings->uid, settings->uid) < 0))
         return -errno;
     return 0;
-}
-
-/* Exec gives root its bounding set, and anyone else only the ambient set. */
-static int keep_capabilities(uint64_t held, uint64_t kept)
-{
-    bool root = geteuid() == 0;
-    /* Loading a filter takes CAP_SYS_ADMIN where setuid programs stay allowed. */
-    uint64_t until_exec = root ? held : kept | (held & CAPABILITY(CAP_SYS_ADMIN));
-    struct capability_sets sets = {until_exec, until_exec, root ? 0 : kept};
-    int r = exchange_capabilities(SYS_capset, &sets);
-    for (unsigned long number = 0; r == 0 && !root && number < 64; number++)
-        if (kept & CAPABILITY(number) &&
-            prctl(PR_CAP_AMBIENT, (long)PR_CAP_AMBIENT_RAISE, number, 0L, 0L) < 0)
-            r = -errno;
-    return r;
 }
 
 static int settle_setuid(bool allowed)
@@ -138,15 +80,10 @@ void become_worker(const struct spawn_request *request)
     setsid();
     umask(settings->umask);
     require(request, STEP_DESCRIPTORS, "", place_descriptors(request->fds));
-    require(request, STEP_OOM_SCORE, "", set_oom_score(settings->oom_score_adj));
     require(request, STEP_OPEN_FILES, "", checked(setrlimit(RLIMIT_NOFILE, &settings->open_files)));
 
-    struct capability_sets own = {0};
-    require(request, STEP_CAPABILITIES, "", exchange_capabilities(SYS_capget, &own));
-    require(request, STEP_CAPABILITIES, "", drop_escapes(own.permitted, settings->capabilities));
     require(request, STEP_IDENTITY, "", change_identity(&orders));
-    require(request, STEP_CAPABILITIES, "",
-            keep_capabilities(own.permitted, settings->capabilities));
+    require(request, STEP_CAPABILITIES, "", capabilities_keep(settings->capabilities));
     require(request, STEP_SETUID, "", settle_setuid(settings->allow_setuid));
     /* After the change of user, which clears it. */
     if (settings->die_with_supervisor)

@@ -1,7 +1,6 @@
 #include "kernel/process.h"
 
 #include <signal.h>
-#include <sys/capability.h>
 
 #include "base/files.h"
 
@@ -44,14 +43,4 @@ void process_set_oom_score(pid_t pid, int score)
     snprintf(path, sizeof(path), "/proc/%d/oom_score_adj", pid);
     snprintf(text, sizeof(text), "%d", score);
     write_short_file(AT_FDCWD, path, text);
-}
-
-bool process_has_capability(int capability)
-{
-    cap_t own = cap_get_proc();
-    cap_flag_value_t held = CAP_CLEAR;
-    if (own)
-        cap_get_flag(own, capability, CAP_EFFECTIVE, &held);
-    cap_free(own);
-    return held == CAP_SET;
 }

@@ -1,89 +1,11 @@
 #include "kernel/spawn.h"
 
-#include "base/files.h"
-
-enum {
-    ORDERS_SIZE_MAX = 64 << 20,
-};
-
-/* After it: the groups, the directory, then each list of strings. */
-struct orders_header {
-    struct spawn_settings settings;
-    size_t group_count, argument_count, variable_count, denial_count;
-};
+#include "base/cleanup.h"
 
 struct request_header {
     unsigned present; /* bit N: fds[N] is sent; bit SPAWN_FD_COUNT: the v2 directory is */
+    int oom_score_adj;
 };
-
-static size_t count_list(char *const *list)
-{
-    size_t count = 0;
-    while (list && list[count])
-        count++;
-    return count;
-}
-
-static void append_list(struct buffer *out, char *const *list)
-{
-    for (; list && *list; list++)
-        buffer_append(out, *list, strlen(*list) + 1);
-}
-
-int spawn_orders_write(const struct spawn_orders *orders)
-{
-    struct orders_header header = {
-        orders->settings,
-        orders->group_count,
-        count_list(orders->arguments),
-        count_list(orders->environment),
-        count_list(orders->denied_calls),
-    };
-    auto_buffer struct buffer bytes = {0};
-    buffer_append(&bytes, &header, sizeof(header));
-    buffer_append(&bytes, orders->groups, orders->group_count * sizeof(gid_t));
-    buffer_append(&bytes, orders->directory, strlen(orders->directory) + 1);
-    append_list(&bytes, orders->arguments);
-    append_list(&bytes, orders->environment);
-    append_list(&bytes, orders->denied_calls);
-    return bytes.failed ? -ENOMEM : memory_file("orders", bytes.data, bytes.length);
-}
-
-static char **index_list(char **text, size_t count, char ***free_slots)
-{
-    char **list = *free_slots;
-    for (size_t i = 0; i < count; i++) {
-        list[i] = *text;
-        *text += strlen(*text) + 1;
-    }
-    *free_slots += count + 2;
-    return list;
-}
-
-int spawn_orders_read(int fd, struct spawn_orders *out)
-{
-    auto_buffer struct buffer bytes = {0};
-    struct orders_header header;
-    int r = read_all(fd, ORDERS_SIZE_MAX, &bytes);
-    if (r < 0 || bytes.length < sizeof(header))
-        return r ?: -EPROTO;
-    memcpy(&header, bytes.data, sizeof(header));
-    size_t strings = header.argument_count + header.variable_count + header.denial_count;
-    char **slots = calloc(strings + 6, sizeof(char *));
-    if (!slots)
-        return -ENOMEM;
-
-    char *text = TAKE(bytes.data) + sizeof(header);
-    out->settings = header.settings;
-    out->groups = (const gid_t *)(void *)text;
-    out->group_count = header.group_count;
-    out->directory = text += header.group_count * sizeof(gid_t);
-    text += strlen(text) + 1;
-    out->arguments = index_list(&text, header.argument_count, &slots);
-    out->environment = index_list(&text, header.variable_count, &slots);
-    out->denied_calls = index_list(&text, header.denial_count, &slots);
-    return 0;
-}
 
 void spawn_request_init(struct spawn_request *request)
 {
@@ -101,7 +23,7 @@ void spawn_request_close(struct spawn_request *request)
 
 int spawn_request_send(int socket, const struct spawn_request *request)
 {
-    struct request_header header = {0};
+    struct request_header header = {.oom_score_adj = request->oom_score_adj};
     struct message_fds fds = {0};
     for (size_t i = 0; i <= SPAWN_FD_COUNT; i++) {
         int fd = i < SPAWN_FD_COUNT ? request->fds[i] : request->cgroup.directory;
@@ -124,6 +46,7 @@ int spawn_request_receive(int socket, struct spawn_request *out)
     ssize_t got = message_receive(socket, &header, sizeof(header), &fds, 0);
     if (got <= 0)
         return (int)got;
+    out->oom_score_adj = header.oom_score_adj;
     size_t next = 0;
     for (size_t i = 0; i <= SPAWN_FD_COUNT; i++)
         if (header.present & 1U << i && next < fds.count)
@@ -142,8 +65,6 @@ static const char *step_words(enum spawn_step step)
         return "cannot enter its cgroup";
     case STEP_DESCRIPTORS:
         return "cannot set up its descriptors";
-    case STEP_OOM_SCORE:
-        return "cannot set oom_score_adj";
     case STEP_OPEN_FILES:
         return "cannot set open_files, which must be within the supervisor's hard limit";
     case STEP_CAPABILITIES:

@@ -1,15 +1,12 @@
 /*
- * How the supervisor asks a spawner for a process. A request carries descriptors only; the new
- * process reads the rest from a memfd, so the spawner never holds a command or a secret. Replies
+ * How the supervisor asks a spawner for a process. A request is mostly descriptors; the new
+ * process reads its orders from a memfd, so the spawner never holds a command or a secret. Replies
  * come in order, and the new process tells a failed step on a close-on-exec pipe.
  */
 #pragma once
 
-#include <sys/resource.h>
-
 #include "base/error.h"
 #include "base/sockets.h"
-#include "base/strings.h"
 #include "kernel/fork.h"
 
 enum spawn_fd {
@@ -23,27 +20,10 @@ enum spawn_fd {
     SPAWN_FD_COUNT,
 };
 
-struct spawn_settings {
-    bool change_identity, allow_setuid, die_with_supervisor;
-    uid_t uid;
-    gid_t gid;
-    mode_t umask;
-    int oom_score_adj;
-    uint64_t capabilities;
-    struct rlimit open_files;
-};
-
-struct spawn_orders {
-    struct spawn_settings settings;
-    const gid_t *groups;
-    size_t group_count;
-    const char *directory;
-    char *const *arguments, *const *environment, *const *denied_calls; /* each ends in NULL */
-};
-
 struct spawn_request {
     int fds[SPAWN_FD_COUNT]; /* or -1 */
     struct cgroup_entry cgroup;
+    int oom_score_adj;
 };
 
 struct spawn_reply {
@@ -51,12 +31,12 @@ struct spawn_reply {
     char error[256]; /* why this spawner can start nothing, or empty */
 };
 
+/* A process that an older version started may report after an upgrade, so the numbers stay. */
 enum spawn_step {
     STEP_ORDERS,
     STEP_CGROUP,
     STEP_DESCRIPTORS,
-    STEP_OOM_SCORE,
-    STEP_OPEN_FILES,
+    STEP_OPEN_FILES = 4,
     STEP_CAPABILITIES,
     STEP_IDENTITY,
     STEP_SETUID,
@@ -70,11 +50,6 @@ struct spawn_report {
     int errnum;
     char subject[512]; /* the directory or program */
 };
-
-/* Gives a memfd. */
-int spawn_orders_write(const struct spawn_orders *orders);
-/* For the new process: the memory is never freed, and `environment` has room for one more. */
-int spawn_orders_read(int fd, struct spawn_orders *out);
 
 int spawn_request_send(int socket, const struct spawn_request *request);
 /* 0 at the end of requests, else 1 or a negative errno. */
