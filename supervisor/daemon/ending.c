@@ -7,7 +7,6 @@
 #include "daemon/handover.h"
 
 enum {
-    CANNOT_START = 127,
     BY_SIGNAL = 128,
 };
 
@@ -95,7 +94,7 @@ bool ending_is_success(const struct ending *ending)
 int ending_exit_status(const struct ending *ending)
 {
     if (ending->cause == CAUSE_START_FAILED)
-        return CANNOT_START;
+        return EXIT_CANNOT_START;
     if (ending->signal)
         return BY_SIGNAL + ending->signal;
     return ending->status > 0 ? ending->status : !ending_is_success(ending);

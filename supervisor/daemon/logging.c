@@ -15,6 +15,7 @@
 #define RESTART_MOST SECOND
 /* A logger that was told to leave, and has been silent for this long, is killed. */
 #define LEAVE_PATIENCE (5 * SECOND)
+#define LOSS "and lines that it had read but not yet written are lost; starting another"
 
 enum {
     REPORTS_PER_TURN = 64,
@@ -223,11 +224,10 @@ static void on_exited(void *owner, int status)
     }
     if (WIFSIGNALED(status))
         event_emit(logging->supervisor, NULL, NO_WORKER, "log",
-                   "the logger was killed by %s; starting another",
-                   format_signal(WTERMSIG(status)).text);
+                   "the logger was killed by %s, " LOSS, format_signal(WTERMSIG(status)).text);
     else if (!retired || status != 0)
         event_emit(logging->supervisor, NULL, NO_WORKER, "log",
-                   "the logger exited with status %d; starting another", WEXITSTATUS(status));
+                   "the logger exited with status %d, " LOSS, WEXITSTATUS(status));
     if (retired)
         relaunch(logging);
     else

@@ -46,6 +46,8 @@ void roster_remove(struct compartment *compartment)
     compartment_free(compartment);
     supervisor->last_change = ++supervisor->serial;
     control_notify(supervisor);
+    if (!supervisor->stopping)
+        shutdown_if_all_concluded(supervisor);
 }
 
 bool roster_has_leavers(const struct supervisor *supervisor)

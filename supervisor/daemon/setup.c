@@ -6,12 +6,14 @@
 #include "daemon/entrance.h"
 #include "daemon/errand.h"
 #include "daemon/listener.h"
+#include "daemon/log_path.h"
 #include "daemon/logging.h"
 #include "daemon/roster.h"
 #include "daemon/service.h"
 #include "daemon/task.h"
 
 #define HANDOVER_PAUSE (20 * MILLISECOND)
+#define OUTDATED_PATIENCE (200 * MILLISECOND)
 
 struct attempt {
     struct compartment *compartment; /* NULL once it has gone */
@@ -19,6 +21,7 @@ struct attempt {
     const struct planned *planned;
     struct surroundings surroundings;
     struct setup setup;
+    usec_t began;
     bool for_guest;
     int result;
     struct error error;
@@ -60,6 +63,8 @@ int setup_obtain(struct setup *setup, const struct planned *planned,
     int r = setup->parts & SETUP_IDENTITY ? identity_resolve(planned, &setup->identity, error) : 0;
     if (r >= 0 && setup->parts & SETUP_LOG && config->log.sink == LOG_TO_FILE)
         r = setup->log_file = log_file_open(&config->log, error);
+    if (r >= 0 && setup->parts & SETUP_LOG && config->log.sink == LOG_TO_JOURNAL)
+        r = log_path_find_journal(error);
     if (r >= 0 && setup->parts & SETUP_LISTENER && config->protocol != PROTOCOL_NONE) {
         struct listen_request request = {&config->listen, config->listen_group,
                                          config->listen_mode};
@@ -164,9 +169,13 @@ void setup_forsake(const struct compartment *compartment)
 static int begin_attempt(struct compartment *compartment, bool for_guest)
 {
     unsigned parts = compartment->missing & (for_guest ? SETUP_FOR_GUESTS : SETUP_ALL);
+    /* Limits go alone, since only an attempt without them can be left to hang. */
+    if (parts & SETUP_LIMITS)
+        parts = SETUP_LIMITS;
     struct attempt *attempt = calloc(1, sizeof(*attempt));
     if (!attempt)
         return -ENOMEM;
+    attempt->began = clock_now();
     attempt->for_guest = for_guest;
     attempt->compartment = compartment;
     attempt->profile = profile_ref(compartment->profile);
@@ -188,8 +197,26 @@ static int begin_attempt(struct compartment *compartment, bool for_guest)
     return 0;
 }
 
+/* A look-up that hangs may be what a reload has mended. One that is merely under way may hold the
+ * address, so it gets a moment. */
+static void drop_outdated_attempt(struct compartment *compartment)
+{
+    const struct attempt *attempt = compartment->preparing;
+    auto_buffer struct buffer ignored = {0};
+    if (!attempt || attempt->planned == compartment->planned || setup_writes_cgroups(compartment) ||
+        !profile_compare(attempt->planned, compartment->planned, &ignored))
+        return;
+    if (clock_now() < attempt->began + OUTDATED_PATIENCE) {
+        timer_at(&compartment->retry, attempt->began + OUTDATED_PATIENCE);
+        return;
+    }
+    setup_forsake(compartment);
+    compartment->preparing = NULL;
+}
+
 void setup_pursue(struct compartment *compartment)
 {
+    drop_outdated_attempt(compartment);
     if (compartment->missing && !compartment->preparing && compartment->retry.due == NEVER &&
         begin_attempt(compartment, false) < 0)
         compartment_fail_to_start(compartment, "out of memory");

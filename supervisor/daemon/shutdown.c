@@ -91,8 +91,14 @@ void shutdown_if_concluded(const struct compartment *compartment)
                  failed ? "failed" : "finished");
         shutdown_begin(supervisor, failed ? ending_exit_status(&compartment->last_exit) ?: 1 : 0,
                        why);
-        return;
+    } else {
+        shutdown_if_all_concluded(supervisor);
     }
+}
+
+void shutdown_if_all_concluded(struct supervisor *supervisor)
+{
+    bool failed = false;
     const struct compartment *other;
     TAILQ_FOREACH_REVERSE(other, &supervisor->compartments, compartment_list, link) {
         if (!has_concluded(other))

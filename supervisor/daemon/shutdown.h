@@ -9,4 +9,5 @@ void shutdown_begin(struct supervisor *supervisor, int exit_status, const char *
 void shutdown_hurry(struct supervisor *supervisor);
 /* A compartment has finished or failed, which may leave nothing to supervise. */
 void shutdown_if_concluded(const struct compartment *compartment);
+void shutdown_if_all_concluded(struct supervisor *supervisor);
 void shutdown_continue_after(const struct compartment *gone);

@@ -14,7 +14,6 @@
 
 enum {
     FIRST_LISTENER = 3,
-    CANNOT_START = 127,
 };
 
 static int place_descriptors(const int *fds)
@@ -63,7 +62,7 @@ static void require(const struct spawn_request *request, enum spawn_step step, c
     struct spawn_report report = {.step = step, .errnum = -result};
     snprintf(report.subject, sizeof(report.subject), "%s", subject);
     write_all(request->fds[SPAWN_REPORT], &report, sizeof(report));
-    _exit(CANNOT_START);
+    _exit(EXIT_CANNOT_START);
 }
 
 static int checked(int result)
@@ -101,5 +100,5 @@ void become_worker(const struct spawn_request *request)
     else
         execvp(orders.arguments[0], orders.arguments);
     require(request, STEP_EXEC, orders.arguments[0], -errno);
-    _exit(CANNOT_START);
+    _exit(EXIT_CANNOT_START);
 }

@@ -203,7 +203,17 @@ load logs
 	echo after >a
 	eventually has_said a.0 after followed
 	[[ $(worker_pids a) == "$pids" ]]
-	grep -q 'the logger was killed by SIGKILL' err
+	grep -q 'the logger was killed by SIGKILL, and lines .* are lost' err
+}
+
+@test "log = journal with no journald is an error that says so" {
+	[[ ! -d /run/systemd/journal ]] ||
+		WRAPPER=(unshare -m sh -c 'mount -t tmpfs none /run/systemd/journal && exec "$@"' -)
+	launch_small <<<$'[compartment a]\ncommand = hog\n[compartment b]\ncommand = hog\nlog = journal'
+	await a
+	eventually grep -q 'b: failed to start: log = journal, but journald cannot be reached' err
+	run -1 bulkhead set a log=journal
+	[[ $output == *'journald cannot be reached'* ]]
 }
 
 @test "a logger outlives a killed supervisor for as long as the workers do" {

@@ -179,6 +179,26 @@ everything() { bulkhead status --json | jq -c '[.compartments[] | [.name, .limit
 	holds halted '.state == "stopped"'
 }
 
+@test "a reload that removes the last running compartment ends the supervisor, unless one is stopped" {
+	supervise_small <<-EOF
+		[compartment once]
+		command = true
+		oneshot = yes
+		[compartment halted]
+		command = hog
+		[compartment last]
+		command = hog
+	EOF
+	bulkhead stop halted
+	edit '/compartment last/,$d'
+	bulkhead reload
+	bulkhead start halted
+	edit '/compartment halted/,$d'
+	bulkhead reload
+	await_exit
+	[[ $SUPERVISOR_STATUS == 0 ]]
+}
+
 @test "gate settings change in place" {
 	supervise < <(echo "$DEFAULTS" && gated web 1)
 	before=$(everything)

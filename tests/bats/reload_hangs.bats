@@ -120,3 +120,11 @@ two_compartments() {
 	touch go
 	wait "$upgrade"
 }
+
+@test "a reload mends a start that hangs" {
+	hang dead.log
+	launch_small <<<$'[compartment a]\ncommand = hog\nlog = dead.log'
+	eventually test -e dead.log.caught
+	promptly set a log=live.log
+	await
+}
