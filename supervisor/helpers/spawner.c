@@ -82,16 +82,15 @@ static int reply(pid_t result, const char *error)
     return (int)MIN(message_send(SUPERVISOR_FD, &reply, sizeof(reply), NULL, 0), 0);
 }
 
-static int spawn(const struct spawn_request *request, const struct oom_score *score)
+static int spawn(struct spawn_request *request, const struct oom_score *score)
 {
     int r = set_oom_score(score, request->oom_score_adj);
-    if (r < 0)
-        return reply(r, "cannot set oom_score_adj");
-    pid_t pid = fork_into(&request->cgroup, true);
+    pid_t pid = r ?: fork_into(&request->cgroup, true);
     if (pid == 0)
         become_worker(request);
-    r = reply(pid, "");
-    return r ?: set_oom_score(score, score->own);
+    /* First, so that its output pipe can end by the time that its death is known. */
+    spawn_request_close(request);
+    return reply(pid, r < 0 ? "cannot set oom_score_adj" : "") ?: set_oom_score(score, score->own);
 }
 
 int main(int argc, char **argv)
@@ -116,7 +115,6 @@ int main(int argc, char **argv)
         r = broken || r < 0 ? reply(broken ?: r, error.text) : spawn(&request, &score);
         if (r < 0 || broken)
             break;
-        spawn_request_close(&request);
     }
     _exit(broken ? EXIT_FAILED : EXIT_DONE);
 }
