@@ -12,6 +12,7 @@ pool_is() {
 # all_differ 'PID...' 'PID...'
 all_differ() {
 	local pid
+	[[ $1 == *[0-9]* && $2 == *[0-9]* ]] || return 1
 	for pid in $1; do [[ " $2 " != *" $pid "* ]] || return 1; done
 }
 

@@ -91,10 +91,18 @@ supervise_small() {
 # await [NAME...] [--state STATE]
 await() { bulkhead wait --timeout "${PATIENCE}s" "$@"; }
 
-is_gone() { ! kill -0 "$1" 2>/dev/null; }
-
+# each_pid CHECK 'PID...': fails on an empty or garbled list, which would pass for having ended.
+each_pid() {
+	local pid
+	[[ $2 =~ ^[1-9][0-9[:space:]]*$ ]] || { echo "not pids: '$2'" >&2 && return 1; }
+	for pid in $2; do "$1" "$pid" || return; done
+}
+has_no_process() { [[ ! -e /proc/$1 ]]; }
+has_no_life() { [[ $(cat "/proc/$1/stat" 2>/dev/null) != *') '[^Z]* ]]; }
+is_gone() { each_pid has_no_process "$1"; }
 # Whether it is gone or a zombie: an orphan may wait long for its reaper.
-is_dead() { [[ $(cat "/proc/$1/stat" 2>/dev/null) != *') '[^Z]* ]]; }
+is_dead() { each_pid has_no_life "$1"; }
+
 has_lines() { [[ -e $1 ]] && (($(wc -l <"$1") >= $2)); }
 # grows FILE: waits for two more lines in it, as `hog beat FILE` writes.
 grows() {
@@ -107,14 +115,15 @@ says() { eventually grep -qF -- "$1" "$WORK/out"; }
 proc_status() { sed -n "s/^$2:\s*//p" "/proc/$1/status"; }
 environment_of() { tr '\0' '\n' <"/proc/$1/environ"; }
 
-wake_ups() { cat "/proc/$SUPERVISOR"/task/*/status | awk '/^voluntary_ctxt/ { n += $2 } END { print n }'; }
+# A process that spins never has to be woken, so its state and its CPU time count too.
+activity() { grep -hE '^State|ctxt_switches' "/proc/$1"/task/*/status && cat "/proc/$1"/task/*/schedstat; }
 
 # Whether the supervisor sleeps through half a second.
 is_idle() {
 	local before
-	before=$(wake_ups)
+	before=$(activity "$SUPERVISOR") || return
 	sleep 0.5
-	[[ $(wake_ups) == "$before" ]]
+	[[ $before != *running* && $(activity "$SUPERVISOR") == "$before" ]]
 }
 
 # Waits for the supervisor to exit by itself, and leaves its exit status in SUPERVISOR_STATUS.
@@ -136,7 +145,10 @@ stop_supervisor() {
 }
 
 # field NAME FILTER: part of one compartment's status, such as `field web .restarts`.
-field() { bulkhead status "$1" --json | jq -r ".compartments[0] | $2"; }
+field() {
+	bulkhead status "$1" --json | jq -r ".compartments[0] | $2"
+	[[ ${PIPESTATUS[*]} == '0 0' ]]
+}
 # holds NAME FILTER: whether the filter is true, such as `eventually holds web '.restarts == 1'`.
 holds() { [[ $(field "$1" "$2") == true ]]; }
 worker_pids() { field "$1" '[.workers[].pid] | join(" ")'; }

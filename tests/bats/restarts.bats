@@ -19,17 +19,33 @@ load helpers
 	eventually is_idle
 }
 
-@test "the delay grows, and stays at backoff_max" {
-	launch_small <<-'END'
-		[compartment app]
-		command = sh -c 'date +%s%3N >>starts; exit 1'
-		backoff_min = 5ms
-		backoff_max = 80ms
+# bats test_tags=kernel
+@test "the delay doubles up to backoff_max, whether or not the worker first counts as started" {
+	launch <<-'END'
+		[defaults]
+		cpu = 1
+		memory = 64M
+		backoff_min = 10ms
+		backoff_max = 160ms
+		[compartment never-up]
+		command = false
+		ready = notify
+		[compartment briefly-up]
+		command = hog notify READY=1 nap 20 exit 1
+		ready = notify
 	END
-	# With no cap, the twentieth start would be 20 minutes away.
-	eventually has_lines starts 20
-	mapfile -t starts <starts
-	((starts[19] - starts[9] >= 10 * 40))
+	for name in never-up briefly-up; do
+		eventually holds "$name" '.restarts >= 9'
+		# Each delay as it was announced, which is up to a quarter short, and as it was kept.
+		bulkhead events --json | jq -s --arg name "$name" '
+			def milliseconds: .time | (.[:19] + "Z" | fromdate) * 1000 + (.[20:23] | tonumber);
+			map(select(.compartment == $name and .kind == "exit"))[:9] as $exits
+			| [10, 20, 40, 80, 160, 160, 160] | to_entries | map(.key as $i | {due: .value,
+				said: ($exits[$i + 1].text | capture("in (?<n>[0-9.]+)ms$").n | tonumber),
+				kept: (($exits[$i + 2] | milliseconds) - ($exits[$i + 1] | milliseconds))})
+			| debug | map(select(.said <= .due and .said >= .due * 0.75 and .kept >= .said - 1)) | length' >right
+		[[ $(<right) == 7 ]]
+	done
 }
 
 # bats test_tags=kernel
@@ -97,7 +113,8 @@ load helpers
 	run -1 bulkhead wait program --timeout 300ms
 	for name in program mode directory user log; do holds "$name" '.state != "running"'; done
 	holds program '.last_exit.cause == "start-failed"'
-	run ! grep -E '(program|mode|directory|user|log).* started as' err
+	grep -q 'good.* started as' err
+	run -1 grep -E '(program|mode|directory|user|log).* started as' err
 }
 
 @test "restart = always, on-failure and never" {

@@ -17,6 +17,37 @@ load helpers
 	holds app '.state == "stopped"'
 }
 
+@test "nginx, stopped with QUIT, finishes the request that it has in flight" {
+	background env SOCKET="$WORK/slow.sock" backend
+	eventually test -S slow.sock
+	cat >nginx.conf <<-END
+		daemon off; user root; pid nginx.pid; events {}
+		http {
+			access_log off;
+			$(printf '%s_temp_path spool;' client_body proxy fastcgi uwsgi scgi)
+			server { listen unix:$WORK/web.sock; location / { proxy_pass http://unix:$WORK/slow.sock; } }
+		}
+	END
+	supervise_small <<-END
+		[compartment web]
+		command = nginx -e stderr -p $WORK -c nginx.conf -g 'error_log stderr notice;'
+		stop_signal = QUIT
+		stop_timeout = 5min
+	END
+	fetch() { curl -sSf -m "$PATIENCE" --unix-socket web.sock "http://localhost$1"; }
+	is_in_flight() { [[ $(fetch /active) == 1 ]]; }
+	eventually fetch /
+	background fetch /hold/release >answer
+	eventually is_in_flight
+	background bulkhead stop web
+	says 'gracefully shutting down'
+	touch release
+	wait "${BACKGROUND[1]}"
+	[[ $(<answer) == "${BACKGROUND[0]}" ]]
+	wait "${BACKGROUND[2]}"
+	holds web '.state == "stopped"'
+}
+
 @test "a worker that ignores the signal dies at the deadline, and not before" {
 	supervise_small <<-'END'
 		[compartment app]
@@ -39,6 +70,7 @@ load helpers
 		stop_timeout = 1h
 	END
 	timeout "$PATIENCE" bulkhead stop app
+	holds app '.state == "stopped"'
 	[[ -z $(compartment_pids app) ]]
 }
 
