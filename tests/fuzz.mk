@@ -1,10 +1,11 @@
 FUZZ_ALL := $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_TARGETS ?= $(FUZZ_ALL)
 FUZZ_SECONDS ?= 600
+# Tracing comparisons would halve the runs, and most of them are the sanitizers' own.
 FUZZ_CFLAGS := -O1 -gline-tables-only -fno-omit-frame-pointer \
-	-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
-# What gives a target its main(): this, or libFuzzer.
-FUZZ_MAIN = $(BUILD)/obj/tests/fuzz/replay.o
+	-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -fno-sanitize-coverage=trace-cmp
+# What drives a target: replay, or mutator with libFuzzer.
+FUZZ_DRIVER = replay
 FUZZ_WORLD := $(addprefix $(BUILD)/obj/tests/fuzz/,cell.o rehearsal.o stand_ins.o)
 
 .PHONY: fuzz fuzz-programs
@@ -13,7 +14,7 @@ FUZZ_WORLD := $(addprefix $(BUILD)/obj/tests/fuzz/,cell.o rehearsal.o stand_ins.
 fuzz:
 	@tests/install-packages build fuzz
 	@$(MAKE) -s -j$$(nproc) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(FUZZ_CFLAGS)' \
-		LDFLAGS=-fsanitize=fuzzer FUZZ_MAIN= fuzz-programs
+		LDFLAGS=-fsanitize=fuzzer FUZZ_DRIVER=mutator fuzz-programs
 	@tests/fuzz/run $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 test-programs: fuzz-programs
@@ -22,8 +23,8 @@ fuzz-programs: $(FUZZ_TARGETS:%=$(BUILD)/fuzzers/%)
 $(BUILD)/fuzzers/control $(BUILD)/fuzzers/upgrade: $(FUZZ_WORLD)
 
 # Each __wrap_NAME that a target defines takes the place of NAME.
-$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/obj/tests/fuzz/fuzz.o $(FUZZ_MAIN) \
-		$(LIBRARY)
+$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/obj/tests/fuzz/fuzz.o \
+		$(BUILD)/obj/tests/fuzz/$(FUZZ_DRIVER).o $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(LIBRARY) $(LIBS) \
 		$$(nm $(filter %.o,$^) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')

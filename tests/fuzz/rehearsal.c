@@ -20,7 +20,7 @@ static const char profile_text[] =
     "[compartment web]\ncommand = web $PORT\nlisten = 80\nprotocol = http\nuses = r\nprobe = p\n"
     "[compartment job]\ncommand = job\nhealth = exec check\nafter = web\n"
     "[compartment once]\ncommand = once\noneshot = yes\nautostart = no\n"
-    "[compartment db]\nupstream = db:1\nlisten = 81\nprotocol = tcp\nmax_concurrent = 2\n";
+    "[compartment db]\nupstream = db:1\nlisten = 81\nprotocol = tcp\nmax_concurrent = 2";
 
 static char *const command_line[] = {"bulkhead", NULL};
 static const struct run_options options = {
@@ -32,8 +32,9 @@ struct caller {
     bool finished;
 };
 
-static struct {
+static struct stage {
     struct span script;
+    struct buffer profile;
     tamperer tamper;
     bool tampered, mid_line;
     struct caller callers[STEPS_MAX + 1];
@@ -86,6 +87,18 @@ static struct caller *say(struct span text, bool whole, size_t descriptors)
     return caller;
 }
 
+static void edit_profile(struct span line)
+{
+    struct buffer *text = &stage.profile;
+    if (line.length > 0) {
+        buffer_add(text, "\n");
+        buffer_append(text, line.text, line.length);
+    } else {
+        const char *last = memrchr(text->data, '\n', text->length);
+        text->length = last ? (size_t)(last - text->data) : 0;
+    }
+}
+
 static void take_step(struct span line)
 {
     struct span rest = {line.text + 1, line.length - 1};
@@ -101,6 +114,9 @@ static void take_step(struct span line)
     case '-':
         if (number < stage.caller_count)
             close_fd(&stage.callers[stage.caller_count - 1 - number].fd);
+        return;
+    case '=':
+        edit_profile(rest);
         return;
     case '>':
     case '<':
@@ -175,19 +191,20 @@ STAND_IN(int, handover_take, const json_t *saved)
 STAND_IN(int, source_read, const char *path, struct profile_source **out, struct error *error)
 {
     (void)path, (void)error;
-    *out = source_of((struct span){profile_text, sizeof(profile_text) - 1}, (struct span){"", 0});
+    *out = source_of((struct span){stage.profile.data, stage.profile.length}, (struct span){"", 0});
     return 0;
 }
 
 void rehearse(struct span script, tamperer tamper)
 {
     struct profile_options loading = supervisor_profile_options(&options, imagined_host());
-    struct profile *profile;
+    static struct profile *first;
     struct findings findings = {0};
-    stage.script = script;
-    stage.tamper = tamper;
+    stage = (struct stage){.script = script, .tamper = tamper};
+    buffer_add(&stage.profile, profile_text);
+    world_begin();
     imagine_environment();
-    REQUIRE(profile_load("p.ini", &loading, &profile, &findings) == 0);
-    supervisor_run(&options, "p.ini", profile, imagined_host());
+    REQUIRE(first || profile_load("p.ini", &loading, &first, &findings) == 0);
+    supervisor_run(&options, "p.ini", profile_ref(first), imagined_host());
     broken(__FILE__, __LINE__, "the supervisor started");
 }

@@ -4,6 +4,7 @@
  *   +      time passes, up to the next timer
  *   !N     the Nth youngest child exits with 1; after ? with 0
  *   -N     the Nth youngest client hangs up
+ *   =TEXT  the profile gains the line TEXT or, with none, loses its last line
  *   >TEXT  a new client sends TEXT, and the next step that sends anything goes on from there
  *   <TEXT  a new client sends the line TEXT with three descriptors
  *   TEXT   a new client sends the line TEXT

@@ -40,17 +40,17 @@ struct errand {
     void *data;
 };
 
-static struct {
+static struct world {
     struct supervisor *supervisor;
     struct process processes[PIDS_MAX];
     pid_t next_pid;
     bool child_ended;
     struct buffer errands;
-    struct timer *timers[TIMERS_MAX];
+    struct timer **timers;
     size_t timer_count;
     usec_t now;
     int door; /* connections to the control socket are passed through it */
-} world = {.next_pid = FIRST_PID, .now = 1000 * SECOND};
+} world;
 
 static pid_t process_new(enum helper role, int socket)
 {
@@ -166,6 +166,14 @@ void world_replace_program(void)
     world.timer_count = 0;
 }
 
+void world_begin(void)
+{
+    static struct timer *timers[TIMERS_MAX];
+    if (world.supervisor)
+        world_replace_program();
+    world = (struct world){.next_pid = FIRST_PID, .timers = timers, .now = 1000 * SECOND};
+}
+
 STAND_IN(int, helpers_open, struct supervisor *supervisor, struct error *error)
 {
     world.supervisor = supervisor;
@@ -234,6 +242,12 @@ STAND_IN(bool, errands_are_running, const struct supervisor *supervisor)
 }
 
 STAND_IN(usec_t, clock_now, void)
+{
+    return world.now;
+}
+
+/* It also seeds the backoff's jitter, so the same input takes the same course. */
+STAND_IN(usec_t, clock_wall, void)
 {
     return world.now;
 }

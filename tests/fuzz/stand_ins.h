@@ -4,6 +4,8 @@
 #include "cell.h"
 #include "daemon/supervisor.h"
 
+/* Forgets all of an earlier input. */
+void world_begin(void);
 /* NULL until it has started. */
 struct supervisor *world_supervisor(void);
 /* Does what the supervisor's children and errands would. Gives whether there was anything. */
