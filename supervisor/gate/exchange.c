@@ -100,6 +100,7 @@ static enum step pass_final(struct proxy *proxy, struct call *call, char *rest, 
     struct body *body = &call->down.body;
     body_begin(body, head->framing, head->content_length);
     body->unchunk = client->asked.is_old && head->framing == FRAMING_CHUNKED;
+    body->drops_trailers = head->drops_trailers;
     size_t kept;
     ssize_t used = body_scan(body, rest, length, &kept);
     if (used < 0)

@@ -5,42 +5,14 @@
 
 #include "base/cleanup.h"
 
-static bool is_in(const char *set, unsigned char byte)
-{
-    return byte != '\0' && strchr(set, byte);
-}
-
-static bool is_token_byte(unsigned char byte)
-{
-    return isalnum(byte) || is_in("!#$%&'*+-.^_`|~", byte);
-}
-
 static bool is_target_byte(unsigned char byte)
 {
-    return byte > ' ' && byte != '\x7f';
-}
-
-static bool is_host_byte(unsigned char byte)
-{
-    return isalnum(byte) || is_in(".:-_[]~%!$&'()*+,;=", byte);
+    return byte > ' ' && byte != '\x7f' && byte != '#';
 }
 
 static bool is_not_lower(unsigned char byte)
 {
     return !islower(byte);
-}
-
-static size_t count_leading(struct span span, bool (*fits)(unsigned char))
-{
-    size_t count = 0;
-    while (count < span.length && fits((unsigned char)span.at[count]))
-        count++;
-    return count;
-}
-
-bool is_host(struct span value)
-{
-    return count_leading(value, is_host_byte) == value.length;
 }
 
 /* Takes a word, and the one space after it, from `rest`. */
@@ -71,20 +43,22 @@ static int take_version(struct span *rest, struct head *head)
     return number[0] == '1' ? 0 : -EPROTONOSUPPORT;
 }
 
-/* Splits "http://user@host/path" into the host and the rest. Gives whether it is such a URL. */
+/* Splits "http://host/path" into the host and the rest. Gives whether it is such a URL. */
 static bool split_url(struct head *head, struct span scheme)
 {
     struct span url = head->target;
     if (url.length < scheme.length || !span_is((struct span){url.at, scheme.length}, scheme))
         return false;
     const char *start = url.at + scheme.length, *at = start, *end = url.at + url.length;
-    for (; at < end && *at != '/' && *at != '?' && *at != '#'; at++)
-        start = *at == '@' ? at + 1 : start;
+    while (at < end && *at != '/' && *at != '?')
+        at++;
     struct span host = {start, (size_t)(at - start)};
-    if (host.length == 0 || !is_host(host))
+    if (host.length == 0 || *start == ':' || !is_host(host))
         return false;
     head->authority = host;
     head->target = (struct span){at, (size_t)(end - at)};
+    if (at == end && span_is(head->method, SPAN("OPTIONS")))
+        head->target = SPAN("*");
     return true;
 }
 
@@ -98,8 +72,9 @@ static bool read_target(struct head *head)
 int line_parse(struct head *head, struct span bytes)
 {
     struct span rest = bytes;
-    int r = take_word(&rest, is_token_byte, &head->method)
-                ?: take_word(&rest, is_target_byte, &head->target) ?: take_version(&rest, head);
+    int r = take_word(&rest, is_token_byte, &head->method);
+    head->is_head = head->method.length == 4 && memcmp(head->method.at, "HEAD", 4) == 0;
+    r = r ?: take_word(&rest, is_target_byte, &head->target) ?: take_version(&rest, head);
     if (r < 0)
         return r;
     struct span method = head->method;
@@ -107,7 +82,6 @@ int line_parse(struct head *head, struct span bytes)
     if (count_leading(method, is_not_lower) < method.length || span_is(method, SPAN("CONNECT")))
         return -ENOTSUP;
     head->is_get = span_is(method, SPAN("GET"));
-    head->is_head = span_is(method, SPAN("HEAD"));
     head->is_idempotent = head->is_get || head->is_head || span_is(method, SPAN("PUT")) ||
                           span_is(method, SPAN("DELETE")) || span_is(method, SPAN("OPTIONS")) ||
                           span_is(method, SPAN("TRACE"));

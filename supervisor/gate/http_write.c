@@ -1,35 +1,78 @@
 #include "gate/http_write.h"
 
 #include <llhttp.h>
-#include <strings.h>
+#include <time.h>
 
-static void add(struct buffer *out, struct span span)
+#include "base/clock.h"
+
+/* A head has dozens of pieces, and nearly always the room for them. */
+static inline bool make_room(struct buffer *out, size_t length)
 {
-    buffer_append(out, span.at, span.length);
+    return (out->length + length < out->capacity && !out->failed) || buffer_reserve(out, length);
 }
 
-static void add_field(struct buffer *out, struct span name, struct span value)
+static inline void add(struct buffer *out, struct span span)
 {
-    if (!buffer_reserve(out, name.length + value.length + 4))
+    if (span.length == 0 || !make_room(out, span.length))
+        return;
+    *(char *)mempcpy(out->data + out->length, span.at, span.length) = '\0';
+    out->length += span.length;
+}
+
+void write_field(struct buffer *out, struct span name, struct span value)
+{
+    if (!make_room(out, name.length + value.length + 4))
         return;
     char *end = mempcpy(out->data + out->length, name.at, name.length);
     end = mempcpy(stpcpy(end, ": "), value.at, value.length);
     out->length = (size_t)(stpcpy(end, "\r\n") - out->data);
 }
 
+/* Writes a number so that it ends at `end`, and gives its start. */
+static char *put_digits(char *end, size_t number)
+{
+    do
+        *--end = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
+    return end;
+}
+
+void write_number_field(struct buffer *out, struct span name, size_t number)
+{
+    char digits[24], *end = digits + sizeof(digits), *at = put_digits(end, number);
+    write_field(out, name, (struct span){at, (size_t)(end - at)});
+}
+
+/* A few times faster than strftime(), and each rejection has a date. */
+void write_date(struct buffer *out)
+{
+    static const char days[][4] = {"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
+    static const char months[][4] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
+                                     "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
+    struct tm now;
+    if (!gmtime_r(&(time_t){(time_t)(clock_wall() / SECOND)}, &now))
+        return;
+    char date[] = "Day, 00 Mon 0000 00:00:00 GMT";
+    memcpy(date, days[now.tm_wday], 3);
+    put_digits(date + 7, (size_t)now.tm_mday);
+    memcpy(date + 8, months[now.tm_mon], 3);
+    put_digits(date + 16, (size_t)now.tm_year + 1900);
+    put_digits(date + 19, (size_t)now.tm_hour);
+    put_digits(date + 22, (size_t)now.tm_min);
+    put_digits(date + 25, (size_t)now.tm_sec);
+    write_field(out, SPAN("Date"), SPAN(date));
+}
+
 static void add_request_line(struct buffer *out, const struct head *head)
 {
-    struct span target = head->target, host = head->authority;
+    struct span target = head->target, host = head->authority.at ? head->authority : head->host;
     add(out, head->method);
-    add(out, host.at && (target.length == 0 || target.at[0] != '/') ? SPAN(" /") : SPAN(" "));
+    add(out, target.length == 0 || target.at[0] == '?' ? SPAN(" /") : SPAN(" "));
     add(out, target);
     /* An old client's version goes on, so that the worker sends nothing that it cannot read. */
     add(out, head->is_old ? SPAN(" HTTP/1.0\r\n") : SPAN(" HTTP/1.1\r\n"));
-    for (size_t i = 0; i < head->field_count && !host.at; i++)
-        if (head->fields[i].kind == FIELD_HOST)
-            host = head->fields[i].value;
     if (host.at)
-        add_field(out, SPAN("Host"), host);
+        write_field(out, SPAN("Host"), host);
 }
 
 static void add_forwarded_for(struct buffer *out, const struct head *head, struct span client)
@@ -51,30 +94,44 @@ static void add_forwarded_for(struct buffer *out, const struct head *head, struc
 
 static bool goes_on(enum field_kind kind, const struct head *head, bool to_old_client)
 {
+    bool is_response = head->status != 0;
+    bool may_have_body =
+        !is_response || (head->status >= HTTP_STATUS_OK && head->status != HTTP_STATUS_NO_CONTENT);
     switch (kind) {
     case FIELD_PLAIN:
-    case FIELD_CONTENT_LENGTH:
+    case FIELD_DATE:
         return true;
     case FIELD_HOP:
     case FIELD_CONNECTION:
         return false;
     case FIELD_UPGRADE:
         return head->upgrade || head->status == HTTP_STATUS_UPGRADE_REQUIRED;
+    case FIELD_CONTENT_LENGTH:
+        return may_have_body;
     case FIELD_TRANSFER_ENCODING:
-        return !to_old_client;
+        return may_have_body && !to_old_client;
+    case FIELD_MAX_FORWARDS:
+        return head->max_forwards == 0;
+    case FIELD_EXPECT:
+        return is_response || head->upgrade; /* whose 101 must follow a 100 */
     case FIELD_HOST:
     case FIELD_FORWARDED_FOR:
-    case FIELD_EXPECT:
-        return head->status != 0; /* in a request, the gate sees to these itself */
+        return is_response; /* in a request, the gate writes these itself */
     }
     return false;
 }
 
-static void add_fields(struct buffer *out, const struct head *head, bool to_old_client)
+/* Gives whether Date was among them. */
+static bool add_fields(struct buffer *out, const struct head *head, bool to_old_client)
 {
-    for (size_t i = 0; i < head->field_count; i++)
-        if (goes_on(head->fields[i].kind, head, to_old_client))
-            add_field(out, head->fields[i].name, head->fields[i].value);
+    bool dated = false;
+    for (const struct field *field = head->fields; field < head->fields + head->field_count;
+         field++) {
+        dated |= field->kind == FIELD_DATE;
+        if (goes_on(field->kind, head, to_old_client))
+            write_field(out, field->name, field->value);
+    }
+    return dated;
 }
 
 static struct span ending(bool upgrade, bool keep_alive, bool is_old)
@@ -85,10 +142,17 @@ static struct span ending(bool upgrade, bool keep_alive, bool is_old)
                          : SPAN("\r\n");
 }
 
+void write_head_end(struct buffer *out, struct asked asked)
+{
+    add(out, ending(false, asked.keep_alive, asked.is_old));
+}
+
 void write_request_head(struct buffer *out, const struct head *head, struct span client)
 {
     add_request_line(out, head);
     add_fields(out, head, false);
+    if (head->max_forwards > 0)
+        write_number_field(out, SPAN("Max-Forwards"), head->max_forwards - 1);
     add_forwarded_for(out, head, client);
     add(out, ending(head->upgrade, true, head->is_old));
 }
@@ -99,114 +163,28 @@ void replace_host(struct buffer *request, const char *host)
     const char *rest = strncmp(second, "Host: ", 6) == 0 ? strchr(second, '\n') + 1 : second;
     struct buffer changed = {0};
     buffer_append(&changed, request->data, (size_t)(second - request->data));
-    add_field(&changed, SPAN("Host"), (struct span){host, strlen(host)});
+    write_field(&changed, SPAN("Host"), (struct span){host, strlen(host)});
     buffer_append(&changed, rest, (size_t)(request->data + request->length - rest));
     buffer_free(request);
     *request = changed;
 }
 
-static void add_status_line(struct buffer *out, unsigned status, struct span reason)
+void write_status_line(struct buffer *out, unsigned status, struct span reason)
 {
     char line[] = "HTTP/1.1 000 ";
-    for (char *digit = strrchr(line, '0'); status > 0; status /= 10)
-        *digit-- = (char)('0' + status % 10);
-    buffer_append(out, line, sizeof(line) - 1);
+    put_digits(strrchr(line, ' '), status);
+    add(out, SPAN(line));
     add(out, reason);
     add(out, SPAN("\r\n"));
 }
 
 void write_response_head(struct buffer *out, const struct head *head, struct asked asked)
 {
-    add_status_line(out, head->status, head->reason);
-    add_fields(out, head, asked.is_old);
+    write_status_line(out, head->status, head->reason);
+    if (!add_fields(out, head, asked.is_old) && head->status >= HTTP_STATUS_OK)
+        write_date(out);
     if (head->status == HTTP_STATUS_UPGRADE_REQUIRED)
         add(out, SPAN("Connection: upgrade\r\n"));
     add(out,
         ending(head->upgrade, asked.keep_alive || head->status < HTTP_STATUS_OK, asked.is_old));
-}
-
-static const char *phrase_of(unsigned status)
-{
-    static const struct {
-        unsigned status;
-        const char *phrase;
-    } phrases[] = {
-        {503, "Service Unavailable"},
-        {429, "Too Many Requests"},
-        {200, "OK"},
-        {400, "Bad Request"},
-        {408, "Request Timeout"},
-        {414, "URI Too Long"},
-        {431, "Request Header Fields Too Large"},
-        {501, "Not Implemented"},
-        {502, "Bad Gateway"},
-        {504, "Gateway Timeout"},
-        {505, "HTTP Version Not Supported"},
-    };
-    for (size_t i = 0; i < LENGTH(phrases); i++)
-        if (phrases[i].status == status)
-            return phrases[i].phrase;
-    return "";
-}
-
-static const char *media_type_of(const char *path)
-{
-    static const char *const types[][2] = {
-        {".json", "application/json"},
-        {".html", "text/html; charset=utf-8"},
-        {".htm", "text/html; charset=utf-8"},
-        {".txt", "text/plain; charset=utf-8"},
-        {".xml", "application/xml"},
-        {".js", "text/javascript"},
-        {".css", "text/css"},
-        {".csv", "text/csv"},
-        {".svg", "image/svg+xml"},
-        {".png", "image/png"},
-        {".jpg", "image/jpeg"},
-        {".jpeg", "image/jpeg"},
-        {".gif", "image/gif"},
-        {".webp", "image/webp"},
-    };
-    const char *extension = strrchr(path, '.') ?: "";
-    for (size_t i = 0; i < LENGTH(types); i++)
-        if (strcasecmp(extension, types[i][0]) == 0)
-            return types[i][1];
-    return "application/octet-stream";
-}
-
-static void add_number(struct buffer *out, struct span name, size_t number)
-{
-    char digits[24], *end = digits + sizeof(digits), *at = end;
-    do
-        *--at = (char)('0' + number % 10);
-    while ((number /= 10) > 0);
-    add_field(out, name, (struct span){at, (size_t)(end - at)});
-}
-
-static struct span span_of(const char *text)
-{
-    return (struct span){text, strlen(text)};
-}
-
-void write_answer(struct buffer *out, const struct answer *answer, struct asked asked)
-{
-    bool falls_back = asked.is_get && answer->fallback_path[0] &&
-                      (answer->status == HTTP_STATUS_SERVICE_UNAVAILABLE ||
-                       answer->status == HTTP_STATUS_GATEWAY_TIMEOUT);
-    unsigned status = falls_back ? HTTP_STATUS_OK : answer->status;
-    struct span reason = span_of(answer->reason), body = falls_back ? answer->fallback : reason;
-    add_status_line(out, status, span_of(phrase_of(status)));
-    add_field(out, SPAN("Bulkhead-Rejected"), reason);
-    if (answer->retry_after && !falls_back)
-        add_number(out, SPAN("Retry-After"), answer->retry_after);
-    add(out, SPAN("Cache-Control: no-store\r\n"));
-    add_field(out, SPAN("Content-Type"),
-              span_of(falls_back ? media_type_of(answer->fallback_path) : "text/plain"));
-    add_number(out, SPAN("Content-Length"), body.length + !falls_back);
-    add(out, ending(false, asked.keep_alive, asked.is_old));
-    if (asked.is_head)
-        return;
-    add(out, body);
-    if (!falls_back)
-        add(out, SPAN("\n"));
 }

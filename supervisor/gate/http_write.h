@@ -1,4 +1,4 @@
-/* The heads that the gate sends, appended to a buffer. No input or output. */
+/* The heads that the gate passes on, appended to a buffer. No input or output. */
 #pragma once
 
 #include "base/buffer.h"
@@ -16,14 +16,10 @@ void write_request_head(struct buffer *out, const struct head *head, struct span
 void replace_host(struct buffer *request, const char *host);
 void write_response_head(struct buffer *out, const struct head *head, struct asked asked);
 
-/* The gate's own response. */
-struct answer {
-    unsigned status;
-    const char *reason;   /* for Bulkhead-Rejected, and the body */
-    unsigned retry_after; /* seconds, or 0 */
-    /* Served in place of a 503 or 504 to a GET, if `fallback_path` is not empty. */
-    struct span fallback;
-    const char *fallback_path;
-};
-
-void write_answer(struct buffer *out, const struct answer *answer, struct asked asked);
+/* The parts of a head. */
+void write_status_line(struct buffer *out, unsigned status, struct span reason);
+void write_field(struct buffer *out, struct span name, struct span value);
+void write_number_field(struct buffer *out, struct span name, size_t number);
+void write_date(struct buffer *out);
+/* Connection, if it is needed, and the empty line. */
+void write_head_end(struct buffer *out, struct asked asked);

@@ -6,6 +6,7 @@
 #include <llhttp.h>
 
 #include "gate/call.h"
+#include "gate/http_answer.h"
 #include "gate/proxy.h"
 
 #define HEAD_PATIENCE (30 * SECOND)
@@ -54,27 +55,12 @@ void client_settle_keep_alive(struct proxy *proxy, struct client *client, bool r
 
 static enum step answer_bad_request(struct proxy *proxy, struct client *client, int cause)
 {
-    static const struct {
-        int cause;
-        unsigned status;
-        const char *reason;
-    } answers[] = {
-        {-EMSGSIZE, HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE, "headers-too-large"},
-        {-ENAMETOOLONG, HTTP_STATUS_URI_TOO_LONG, "target-too-long"},
-        {-ETIMEDOUT, HTTP_STATUS_REQUEST_TIMEOUT, "slow-client"},
-        {-ENOTSUP, HTTP_STATUS_NOT_IMPLEMENTED, "not-implemented"},
-        {-EPROTONOSUPPORT, HTTP_STATUS_HTTP_VERSION_NOT_SUPPORTED, "http-version"},
-        {-EBADMSG, HTTP_STATUS_BAD_REQUEST, "bad-request"},
-    };
-    size_t i = 0;
-    while (i < LENGTH(answers) - 1 && answers[i].cause != cause)
-        i++;
     if (client->call)
         return STEP_CLOSE;
     ++*(cause == -ETIMEDOUT ? &proxy->board->slow_clients : &proxy->board->bad_requests);
-    client->asked = (struct asked){0};
+    struct answer answer = answer_to_bad_request(cause);
     client_settle_keep_alive(proxy, client, false);
-    answer_compose(proxy, client, answers[i].status, answers[i].reason);
+    answer_compose(proxy, client, answer.status, answer.reason);
     return client_respond(proxy, client);
 }
 
@@ -171,10 +157,22 @@ static enum step begin_waiting(struct proxy *proxy, struct client *client)
     return STEP_AGAIN;
 }
 
+/* Changes the bytes, so it is for when they will not be parsed again. */
+static struct span take_body(const struct head *head, struct request *request)
+{
+    char *bytes = request->bytes + head->length;
+    size_t length = request->length - head->length;
+    if (head->drops_trailers) {
+        body_begin(&request->body, head->framing, head->content_length);
+        request->body.drops_trailers = true;
+        body_scan(&request->body, bytes, length, &length);
+    }
+    return (struct span){bytes, length};
+}
+
 static enum step act_on(struct proxy *proxy, struct client *client, struct request *request)
 {
     const struct head *head = &proxy->head;
-    client->asked = (struct asked){head->is_get, head->is_head, head->is_old, head->keep_alive};
     if (client->refused) {
         client_settle_keep_alive(proxy, client, body_is_complete(&request->body));
         answer_compose(proxy, client,
@@ -182,7 +180,7 @@ static enum step act_on(struct proxy *proxy, struct client *client, struct reque
                                                         : HTTP_STATUS_SERVICE_UNAVAILABLE,
                        rejection_name(client->refusal));
     } else {
-        struct span body = {request->bytes + head->length, request->length - head->length};
+        struct span body = take_body(head, request);
         call_begin_http(proxy, client, body, &request->body);
     }
     client->refused = client->continued = client->has_head = false;
@@ -194,9 +192,9 @@ static enum step act_on(struct proxy *proxy, struct client *client, struct reque
 
 static void skip_empty_lines(struct request *request)
 {
-    for (; request->available > 0 && (*request->bytes == '\r' || *request->bytes == '\n');
-         request->available--)
-        request->bytes++;
+    size_t count = count_empty_lines(request->bytes, request->available);
+    request->bytes += count;
+    request->available -= count;
 }
 
 static enum step examine(struct proxy *proxy, struct client *client, char *bytes, size_t length)
@@ -209,6 +207,8 @@ static enum step examine(struct proxy *proxy, struct client *client, char *bytes
         return STEP_AGAIN;
     }
     int r = parse_request(proxy, &request);
+    const struct head *head = &proxy->head;
+    client->asked = (struct asked){head->is_get, head->is_head, head->is_old, head->keep_alive};
     if (r < 0)
         return r == -EAGAIN ? gather_head(proxy, client, &request)
                             : answer_bad_request(proxy, client, r);

@@ -1,7 +1,8 @@
 #!/usr/bin/python3
 """gate_canned.py [CERTIFICATE ENDING]
 
-Answers each request with the bytes of the file `reply`, and closes. Writes its port to `port`.
+Answers each request with the bytes of the file `reply`, and closes.
+Writes its port to `port`, and the last request to `request`.
 With a certificate it speaks TLS, and sends a closure alert if the file ENDING says `alert`.
 """
 
@@ -13,7 +14,7 @@ from pathlib import Path
 
 
 def serve(connection):
-    connection.recv(65536)
+    Path("request").write_bytes(connection.recv(65536))
     connection.sendall(Path("reply").read_bytes())
 
 

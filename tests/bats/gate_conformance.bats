@@ -30,24 +30,75 @@ status_of() { raw "$1" half-close | sed -n '1s/^HTTP.1.1 \(...\).*/\1/p'; }
 @test "a request line or Host that is not HTTP's gets its own status, and never reaches the worker" {
 	web
 	while read -r status line; do
-		echo "$line"
+		echo "${line:0:40}"
 		[[ $(status_of "$line\r\n$CLOSE") == "$status" ]]
 	done <<-EOF
 		400 GET / RTSP/1.0
 		400 GET *a HTTP/1.1
 		400 GET * HTTP/1.1
 		400 GET http:///a HTTP/1.1
+		400 GET http://:80/a HTTP/1.1
+		400 GET http://user@a/ HTTP/1.1
+		400 GET /a#b HTTP/1.1
+		400 \rGET / HTTP/1.1
 		400 GET /a b HTTP/1.1
 		400 GET /a\tb HTTP/1.1
 		501 head / HTTP/1.1
+		501 $(printf %033000d 0) / HTTP/1.1
 		505 GET / HTTP/3.0
 		505 PRI * HTTP/2.0
 		414 GET /$(printf %033000d 0) HTTP/1.1
 	EOF
-	[[ $(status_of 'GET / HTTP/1.1\r\nHost: a b\r\n\r\n') == 400 ]]
-	[[ $(status_of 'GET / HTTP/1.1\r\nHost: a/b\r\n\r\n') == 400 ]]
+	[[ $(status_of 'GET / HTTP/1.1\r\nHost: a:b\r\n\r\n') == 400 ]]
+	[[ $(status_of "PUT / HTTP/1.1\r\nTransfer-Encoding: gzip, chunked\r\n$CLOSE") == 501 ]]
+	[[ $(raw 'GET / HTTP/3.0\r\n\r\n') == *'HTTP/1.0 and HTTP/1.1'* ]]
 	[[ $(status_of 'PUT / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nContent-Length: 5\r\n\r\n') == 400 ]]
 	[[ $(get /count) == 0 ]]
+}
+
+@test "HEAD is answered as GET is, and never with a body" {
+	echo none >empty.txt
+	web 'fallback = empty.txt'
+	[[ $(raw 'HEAD / HTTP/1.1\r\nHost: a b\r\n\r\n') == 'HTTP/1.1 400 '*'Connection: close' ]]
+	bulkhead stop web
+	[[ $(raw "HEAD / HTTP/1.1\r\n$CLOSE") == 'HTTP/1.1 200 '*$'Content-Length: 5\nConnection: close' ]]
+}
+
+@test "every final response has one Date" {
+	canned
+	replies 'HTTP/1.1 200 OK\r\ndate: then\r\nContent-Length: 0\r\n\r\n'
+	[[ $(raw "GET / HTTP/1.1\r\n$CLOSE" | grep -i ^date) == 'date: then' ]]
+	replies 'HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n'
+	for request in "GET / HTTP/1.1\r\n$CLOSE" 'nonsense\r\n\r\n'; do
+		before=$EPOCHSECONDS
+		date=$(raw "$request" | sed -n 's/^Date: //p')
+		[[ $(LC_ALL=C date -u -d "$date" '+%a, %d %b %Y %T GMT') == "$date" ]]
+		(($(date -d "$date" +%s) >= before - 1 && $(date -d "$date" +%s) <= EPOCHSECONDS + 1))
+	done
+}
+
+@test "OPTIONS and TRACE go no further than Max-Forwards says" {
+	web
+	[[ $(get /head -X OPTIONS -H 'Max-Forwards: 10') == *$'Max-Forwards: 9\r'* ]]
+	[[ $(get /head -H 'Max-Forwards: 0') == *$'Max-Forwards: 0\r'* ]]
+	verdict_is '501 not-implemented' / -X TRACE -H 'Max-Forwards: 0'
+}
+
+@test "100-continue is heard among other expectations" {
+	web
+	run get /echo -d hello -H 'Expect: other, 100-Continue' --expect100-timeout "$PATIENCE" -i
+	[[ $output == 'HTTP/1.1 100 Continue'*'HTTP/1.1 200 '*hello ]]
+}
+
+@test "chunk extensions and trailers pass, but no trailer of a message whose Connection names a field" {
+	canned
+	chunks='1 ; a = "b;"\r\nx\r\n0\r\nSum: 1\r\n\r\n'
+	replies "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n$chunks"
+	[[ $(raw "GET / HTTP/1.1\r\n$CLOSE") == *$'\n1 ; a = "b;"\nx\n0\nSum: 1' ]]
+	replies "HTTP/1.1 200 OK\r\nConnection: sum\r\nTransfer-Encoding: chunked\r\n\r\n$chunks"
+	[[ $(raw "GET / HTTP/1.1\r\n$CLOSE") == *$'\nx\n0' ]]
+	[[ $(status_of "PUT / HTTP/1.1\r\nConnection: sum\r\nTransfer-Encoding: chunked\r\n$CLOSE$chunks") == 200 ]]
+	[[ $(tr -d '\r' <request) == *$'\nx\n0' ]]
 }
 
 @test "Connection alone decides whether a connection is kept, and h2c is dropped in any case" {

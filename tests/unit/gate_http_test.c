@@ -112,12 +112,110 @@ static void chunk_lines_that_parsers_differ_on_are_refused(void **state)
         "10000000000000000\r\n\r\n",
         "1;a=\"\r\n\"\r\na\r\n0\r\n\r\n",
         "\r\n\r\n",
+        "1 1\r\na\r\n0\r\n\r\n",
+        " 1\r\na\r\n0\r\n\r\n",
+        "1;a b\r\na\r\n0\r\n\r\n",
+        "1;a=\"\\\r\n\"\r\na\r\n0\r\n\r\n",
+        "0\r\nA : b\r\n\r\n",
+        "0\r\nA\r\n\r\n",
+        "0\r\nTransfer-Encoding: chunked\r\n\r\n",
+        "0\r\nA: b\r\ncontent-length: 0\r\n\r\n",
     };
     for (size_t i = 0; i < LENGTH(bad); i++) {
         auto_buffer struct buffer data = {0};
         if (scan_in_pieces(bad[i], strlen(bad[i]), 100, &data) >= 0)
             fail_msg("accepted: %s", bad[i]);
     }
+}
+
+static void chunk_extensions_may_have_whitespace(void **state)
+{
+    (void)state;
+    static const char text[] =
+        "1 \t; a = b ;c\t=\t\"\\\" ;\" ; d ;e\r\nx\r\n0 ;f\r\nA:\tb \r\n\r\n";
+    for (size_t piece = 1; piece < sizeof(text); piece++) {
+        auto_buffer struct buffer data = {0};
+        assert_int_equal(scan_in_pieces(text, strlen(text), piece, &data), strlen(text));
+        assert_string_equal(data.data, "x");
+    }
+}
+
+static void requests_are_refused_for_the_right_cause(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *field;
+        int result;
+    } cases[] = {
+        {"Host:", 0},
+        {"Host: a_b.%41:", 0},
+        {"Host: [::ffff:1.2.3.4]:80", 0},
+        {"Host: [fe80::1%25eth0]", 0},
+        {"Host: a b", -EBADMSG},
+        {"Host: a/b", -EBADMSG},
+        {"Host: a:1:2", -EBADMSG},
+        {"Host: a%4", -EBADMSG},
+        {"Host: [::1", -EBADMSG},
+        {"Host: [a]", -EBADMSG},
+        {"Host: [::1]1", -EBADMSG},
+        {"A B: c", -EBADMSG},
+        {"A\t: c", -EBADMSG},
+        {"Content-Length:\t5\t", 0},
+        {"Content-Length: 18446744073709551616", -EBADMSG},
+        {"Content-Length: 1 2", -EBADMSG},
+        {"Content-Length:", -EBADMSG},
+        {"Transfer-Encoding:\tchunked\t", 0},
+        {"Transfer-Encoding: gzip, chunked", -ENOTSUP},
+        {"Transfer-Encoding: gzip\r\nTransfer-Encoding: chunked", -ENOTSUP},
+        {"Transfer-Encoding: chunked, gzip", -EBADMSG},
+        {"Transfer-Encoding: chunked, chunked", -EBADMSG},
+        {"Transfer-Encoding: chunked;a=b", -EBADMSG},
+        {"Max-Forwards: 00", -ENOTSUP},
+        {"Max-Forwards: -1", -EBADMSG},
+    };
+    unsigned wrong = 0;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        auto_buffer struct buffer text = {0};
+        buffer_printf(&text, "OPTIONS / HTTP/1.1\r\n%s\r\n\r\n", cases[i].field);
+        int result = head_parse_request(&head, text.data, text.length);
+        if (result != cases[i].result)
+            print_error("%d, for the %u. time, from %s\n", result, ++wrong, cases[i].field);
+    }
+    assert_int_equal(wrong, 0);
+}
+
+static void heads_are_passed_on_as_an_intermediary_must(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"OPTIONS http://a HTTP/1.1\r\n", "OPTIONS * HTTP/1.1\r\nHost: a\r\n"},
+        {"OPTIONS http://a? HTTP/1.1\r\n", "OPTIONS /? HTTP/1.1\r\nHost: a\r\n"},
+        {"TRACE / HTTP/1.1\r\nMax-Forwards: 99999999999999999999999\r\n",
+         "TRACE / HTTP/1.1\r\nMax-Forwards: 2147483646\r\n"},
+        {"GET / HTTP/1.1\r\nConnection: ,x-forwarded-for,,expect\r\nX-Forwarded-For: a\r\n"
+         "Expect: b\r\n",
+         "GET / HTTP/1.1\r\n"},
+        {"GET / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: a\r\nExpect: 100-continue\r\n",
+         "GET / HTTP/1.1\r\nUpgrade: a\r\nExpect: 100-continue\r\nConnection: upgrade\r\n"},
+        {"HTTP/1.1 204 \r\nDate: a\r\nContent-Length: 0\r\n", "HTTP/1.1 204 \r\nDate: a\r\n"},
+        {"HTTP/1.1 103 \r\nTransfer-Encoding: chunked\r\n", "HTTP/1.1 103 \r\n"},
+        {"HTTP/1.2 204 a\033b\r\nDate: a\r\n", "HTTP/1.1 204 \r\nDate: a\r\n"},
+        {"HTTP/1.1 200 \r\nDate: a\r\nConnection: host\r\nHost: b\r\nContent-Length: 0\t\r\n",
+         "HTTP/1.1 200 \r\nDate: a\r\nContent-Length: 0\r\n"},
+    };
+    unsigned wrong = 0;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        auto_buffer struct buffer in = {0}, out = {0}, expected = {0};
+        buffer_printf(&in, "%s\r\n", cases[i][0]);
+        buffer_printf(&expected, "%s\r\n", cases[i][1]);
+        if (head_parse_request(&head, in.data, in.length) == 0)
+            write_request_head(&out, &head, SPAN(""));
+        else if (head_parse_response(&head, in.data, in.length, false) == 0)
+            write_response_head(&out, &head, (struct asked){.keep_alive = true});
+        if (strcmp(buffer_text(&out), expected.data) != 0)
+            print_error("%u. %sbecame\n%s", ++wrong, in.data, buffer_text(&out));
+    }
+    assert_int_equal(wrong, 0);
 }
 
 static void a_response_is_framed_by_its_status_and_request_first(void **state)
@@ -156,6 +254,9 @@ int main(void)
         cmocka_unit_test(whatever_is_accepted_is_sent_on_with_the_same_framing),
         cmocka_unit_test(chunks_end_at_the_same_byte_however_they_are_cut),
         cmocka_unit_test(chunk_lines_that_parsers_differ_on_are_refused),
+        cmocka_unit_test(chunk_extensions_may_have_whitespace),
+        cmocka_unit_test(requests_are_refused_for_the_right_cause),
+        cmocka_unit_test(heads_are_passed_on_as_an_intermediary_must),
         cmocka_unit_test(a_response_is_framed_by_its_status_and_request_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,38 @@
+/* HTTP's kinds of bytes, words and lists. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <strings.h>
+
+struct span {
+    const char *at;
+    size_t length;
+};
+
+#define SPAN(literal) ((struct span){literal, sizeof(literal) - 1})
+
+/* Letter case is ignored. */
+static inline bool span_is(struct span span, struct span other)
+{
+    return span.length == other.length && strncasecmp(span.at, other.at, span.length) == 0;
+}
+
+static inline bool is_blank_byte(unsigned char byte)
+{
+    return byte == ' ' || byte == '\t';
+}
+
+/* Anything but a control character. */
+static inline bool is_text_byte(unsigned char byte)
+{
+    return byte == '\t' || (byte >= ' ' && byte != '\x7f');
+}
+
+bool is_token_byte(unsigned char byte);
+size_t count_leading(struct span span, bool (*fits)(unsigned char));
+struct span without_blanks(struct span span);
+/* Takes the first member, which may be empty, from a list that is not. */
+struct span take_member(struct span *list);
+/* A name or address, which may be empty, and perhaps a port. */
+bool is_host(struct span value);
