@@ -1,9 +1,10 @@
 #include "cli/metrics_scrape.h"
 
+#include <llhttp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/text.h"
+#include "gate/http_answer.h"
 
 enum {
     REQUEST_MAX = 16384,
@@ -28,27 +29,10 @@ void page_release(struct page **page)
     }
 }
 
-static int on_target(llhttp_t *parser, const char *text, size_t length)
-{
-    struct scrape *scrape = parser->data;
-    buffer_append(&scrape->target, text, length);
-    return 0;
-}
-
-static int on_headers_complete(llhttp_t *parser)
-{
-    (void)parser;
-    return HPE_PAUSED;
-}
-
 void scrape_open(struct scrape *scrape, int fd)
 {
-    static const llhttp_settings_t settings = {.on_url = on_target,
-                                               .on_headers_complete = on_headers_complete};
     *scrape = (struct scrape){.state = SCRAPE_READING, .fd = fd, .active_at = clock_now()};
     setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_SIZE}, sizeof(int));
-    llhttp_init(&scrape->parser, HTTP_REQUEST, &settings);
-    scrape->parser.data = scrape;
 }
 
 void scrape_close(struct scrape *scrape)
@@ -60,7 +44,7 @@ void scrape_close(struct scrape *scrape)
         setsockopt(scrape->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));
     close(scrape->fd);
-    buffer_free(&scrape->target);
+    buffer_free(&scrape->request);
     buffer_free(&scrape->head);
     page_release(&scrape->page);
     scrape->state = SCRAPE_UNUSED;
@@ -92,13 +76,15 @@ static void send_answer(struct scrape *scrape)
 }
 
 /* The body is `page`, or without one `words`. */
-static void answer(struct scrape *scrape, const char *status, const char *words, struct page *page)
+static void answer(struct scrape *scrape, unsigned status, const char *words, struct page *page)
 {
-    bool with_body = scrape->parser.method != HTTP_HEAD;
+    bool with_body = !scrape->is_head && status != HTTP_STATUS_NOT_MODIFIED;
+    buffer_printf(&scrape->head, "HTTP/1.1 %u %s\r\n", status, status_phrase(status));
+    write_date(&scrape->head);
     buffer_printf(&scrape->head,
-                  "HTTP/1.1 %s\r\nContent-Type: text/plain;%s charset=utf-8\r\n"
+                  "Content-Type: text/plain;%s charset=utf-8\r\n"
                   "Content-Length: %zu\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n%s",
-                  status, page ? " version=0.0.4;" : "", page ? page->text.length : strlen(words),
+                  page ? " version=0.0.4;" : "", page ? page->text.length : strlen(words),
                   with_body ? words : "");
     if (page && with_body) {
         scrape->page = page;
@@ -113,41 +99,70 @@ static void answer(struct scrape *scrape, const char *status, const char *words,
 
 void scrape_give_page(struct scrape *scrape, struct page *page)
 {
-    if (page)
-        answer(scrape, "200 OK", "", page);
+    if (!page)
+        answer(scrape, HTTP_STATUS_SERVICE_UNAVAILABLE, "the supervisor did not answer\n", NULL);
+    else if (scrape->status == HTTP_STATUS_PRECONDITION_FAILED)
+        answer(scrape, scrape->status, "the metrics have no entity tag\n", NULL);
     else
-        answer(scrape, "503 Service Unavailable", "the supervisor did not answer\n", NULL);
+        answer(scrape, scrape->status, "", page);
 }
 
-static void route(struct scrape *scrape)
+/* With no entity tag, only "*" matches. */
+static unsigned weigh_conditions(const struct head *head)
 {
-    const char *path = buffer_text(&scrape->target), *host = text_after(path, "http://");
-    const char *query = text_after(host ? strchrnul(host, '/') : path, "/metrics");
-    if (!query || (*query && *query != '?'))
-        answer(scrape, "404 Not Found", "the metrics are at /metrics\n", NULL);
-    else if (scrape->parser.method != HTTP_GET && scrape->parser.method != HTTP_HEAD)
-        answer(scrape, "405 Method Not Allowed", "use GET\n", NULL);
+    struct span match = head_value(head, SPAN("If-Match"));
+    if (match.length > 0 && !span_is(match, SPAN("*")))
+        return HTTP_STATUS_PRECONDITION_FAILED;
+    return span_is(head_value(head, SPAN("If-None-Match")), SPAN("*")) ? HTTP_STATUS_NOT_MODIFIED
+                                                                       : HTTP_STATUS_OK;
+}
+
+static void route(struct scrape *scrape, const struct head *head)
+{
+    const char *query = memchr(head->target.at, '?', head->target.length);
+    size_t length = query ? (size_t)(query - head->target.at) : head->target.length;
+    scrape->status = weigh_conditions(head);
+    if (!head->host.at && !head->is_old)
+        answer(scrape, HTTP_STATUS_BAD_REQUEST, "the request has no Host\n", NULL);
+    else if (length != strlen("/metrics") || memcmp(head->target.at, "/metrics", length) != 0)
+        answer(scrape, HTTP_STATUS_NOT_FOUND, "the metrics are at /metrics\n", NULL);
+    else if (!head->is_get && !head->is_head)
+        answer(scrape, HTTP_STATUS_METHOD_NOT_ALLOWED, "use GET\n", NULL);
     else
         scrape->state = SCRAPE_WANTS_PAGE;
+}
+
+static void examine(struct scrape *scrape)
+{
+    const struct buffer *request = &scrape->request;
+    size_t start = count_empty_lines(request->data, request->length);
+    struct head head;
+    int r = head_parse_request(&head, request->data + start, request->length - start);
+    scrape->is_head = head.is_head;
+    if (r == -EAGAIN && request->length == REQUEST_MAX)
+        r = head.target.at ? -EMSGSIZE : -ENAMETOOLONG;
+    if (r == 0)
+        route(scrape, &head);
+    else if (r != -EAGAIN)
+        answer(scrape, answer_to_bad_request(r).status,
+               "send a short, well-formed GET in HTTP/1.0 or HTTP/1.1\n", NULL);
 }
 
 static void receive(struct scrape *scrape)
 {
     char bytes[REQUEST_MAX];
+    struct buffer *request = &scrape->request;
     bool lingering = scrape->state == SCRAPE_LINGERING;
-    ssize_t got = recv(scrape->fd, bytes, REQUEST_MAX - (lingering ? 0 : scrape->received), 0);
-    if (got == 0 || (got < 0 && errno != EAGAIN))
+    size_t before = lingering ? 0 : request->length;
+    ssize_t got = recv(scrape->fd, bytes, REQUEST_MAX - before, 0);
+    if (got > 0 && !lingering)
+        buffer_append(request, bytes, (size_t)got);
+    if (got == 0 || (got < 0 && errno != EAGAIN) || request->failed)
         scrape_close(scrape);
-    if (got <= 0 || lingering)
-        return;
-    scrape->received += (size_t)got;
-    llhttp_errno_t result = llhttp_execute(&scrape->parser, bytes, (size_t)got);
-    if (result == HPE_PAUSED)
-        route(scrape);
-    else if (result != HPE_OK)
-        answer(scrape, "400 Bad Request", "that is not an HTTP request\n", NULL);
-    else if (scrape->received == REQUEST_MAX)
-        answer(scrape, "431 Request Header Fields Too Large", "the request is too long\n", NULL);
+    else if (got > 0 && !lingering &&
+             (before == 0 || request->length == REQUEST_MAX ||
+              has_empty_line(request->data, request->length, before)))
+        examine(scrape);
 }
 
 void scrape_advance(struct scrape *scrape)

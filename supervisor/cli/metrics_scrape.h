@@ -1,8 +1,6 @@
 /* One connection to the metrics server: one request, one answer. No call here blocks. */
 #pragma once
 
-#include <llhttp.h>
-
 #include "base/buffer.h"
 #include "base/clock.h"
 
@@ -25,9 +23,10 @@ struct scrape {
     enum scrape_state state;
     int fd;
     usec_t active_at; /* when it came, or last took some of its answer */
-    llhttp_t parser;
-    size_t received, sent;
-    struct buffer target, head;
+    bool is_head;
+    unsigned status; /* what the request's conditions make of a page */
+    size_t sent;
+    struct buffer request, head;
     struct page *page;
 };
 

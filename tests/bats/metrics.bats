@@ -137,6 +137,22 @@ prometheus_says() {
 	SUPERVISOR=$server eventually is_idle
 }
 
+@test "the server keeps HTTP's rules on Host, versions, methods, Date and conditions" {
+	observe < <(section web)
+	while read -r status request; do
+		echo "${request:0:60}"
+		[[ $(ADDRESS=$METRICS raw "$request\r\n\r\n") == "HTTP/1.1 $status "*$'\nDate: '* ]]
+	done <<-EOF
+		200 \r\nGET HTTP://a/metrics HTTP/1.2\r\nHost: b
+		400 GET /metrics HTTP/1.1
+		400 GET /metrics HTTP/1.1\r\nHost: a\r\nHost: b
+		414 GET /$(printf %020000d 0) HTTP/1.1
+		505 GET /metrics HTTP/2.0
+		412 GET /metrics HTTP/1.0\r\nIf-Match: "a"
+		304 GET /metrics HTTP/1.0\r\nIf-None-Match: *
+	EOF
+}
+
 @test "stalled scrapers hold up no other, and hold a bounded number of connections" {
 	observe < <(for i in {1..8}; do section "web$i"; done)
 	background "$REPO/tests/bats/metrics_scrapers.py" "$METRICS" 400 >scrapers
