@@ -14,6 +14,8 @@ enum {
     /* Of a reply's rest: closing with it unread would put a reset in the server's log. */
     DRAIN_MAX = 1024 * 1024,
     STATUS_SWITCHING = 101,
+    LENGTH_UNKNOWN = -1,
+    LENGTH_INVALID = -2,
 };
 
 static int dial(const struct sockaddr *address, socklen_t length)
@@ -33,7 +35,7 @@ static int dial_host(const char *authority, struct error *error)
     if (!host)
         return fail_memory(error);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
-    int r = getaddrinfo(host, port ? port + 1 : "80", &hints, &found);
+    int r = getaddrinfo(host, port && port[1] ? port + 1 : "80", &hints, &found);
     if (r != 0)
         return fail(error, EHOSTUNREACH, "cannot resolve %s: %s", authority, gai_strerror(r));
     r = -EHOSTUNREACH;
@@ -50,12 +52,18 @@ static int dial_path(const char *path, struct error *error)
     return r < 0 ? fail_errno(error, r, "cannot connect to %s", path) : r;
 }
 
+static bool may_stand_in_url(const unsigned char *at)
+{
+    return *at == '%' ? isxdigit(at[1]) && isxdigit(at[2])
+                      : isgraph(*at) && !strchr("\"<>[\\]^`{|}", *at);
+}
+
 static int send_request(int fd, const char *host, const char *path)
 {
     auto_buffer struct buffer request = {0};
     buffer_add(&request, path[0] == '/' ? "GET " : "GET /");
     for (const unsigned char *at = (const unsigned char *)path; *at && *at != '#'; at++)
-        buffer_printf(&request, isgraph(*at) ? "%c" : "%%%02X", *at);
+        buffer_printf(&request, may_stand_in_url(at) ? "%c" : "%%%02X", *at);
     buffer_add(&request, " HTTP/1.1\r\nHost: ");
     text_escape(&request, host, TEXT_ONE_LINE);
     buffer_add(&request, "\r\nUser-Agent: bulkhead-check\r\nAccept: */*\r\n"
@@ -63,49 +71,90 @@ static int send_request(int fd, const char *host, const char *path)
     return request.failed ? -ENOMEM : write_all(fd, request.data, request.length);
 }
 
-/* The start of the next line, without its ending. */
-static int read_line(FILE *reply, char line[LINE_SIZE], struct error *error)
+static int fail_short(FILE *reply, struct error *error)
 {
-    size_t length = 0;
-    for (int byte; (byte = getc(reply)) != EOF;) {
-        if (byte == '\n') {
-            line[length] = '\0';
-            return 0;
-        }
-        if (byte != '\r' && length < LINE_SIZE - 1)
-            line[length++] = (char)byte;
-    }
     return ferror(reply) ? fail_errno(error, errno, "cannot read the reply")
                          : fail(error, EPROTO, "the connection closed before a whole reply came");
 }
 
-/* Reads one response's head. Gives its status, and its Content-Length or -1. */
+static bool is_folded(FILE *reply)
+{
+    return isblank(ungetc(getc(reply), reply));
+}
+
+/* The start of the next line, with any that are folded onto it, and with no blank at its end. */
+static int read_line(FILE *reply, char line[LINE_SIZE], bool may_fold, struct error *error)
+{
+    size_t length = 0;
+    for (int byte; (byte = getc(reply)) != EOF;) {
+        while (byte == '\n' && length > 0 && isblank((unsigned char)line[length - 1]))
+            length--;
+        if (byte == '\n' && (length == 0 || !may_fold || !is_folded(reply))) {
+            line[length] = '\0';
+            return 0;
+        }
+        if (length < LINE_SIZE - 1)
+            line[length++] = (char)(byte == '\r' || byte == '\n' ? ' ' : byte);
+    }
+    return fail_short(reply, error);
+}
+
+/* NULL if the line is another field. */
+static const char *value_of(const char *line, const char *name_and_colon)
+{
+    size_t length = strlen(name_and_colon);
+    return strncasecmp(line, name_and_colon, length) == 0
+               ? line + length + strspn(line + length, " \t")
+               : NULL;
+}
+
+/* A length may be repeated, in one field or in several. */
+static long add_length(long before, const char *value)
+{
+    do {
+        char *end;
+        long length = strtol(value, &end, 10);
+        if (!isdigit((unsigned char)*value) || (before != LENGTH_UNKNOWN && before != length))
+            return LENGTH_INVALID;
+        before = length;
+        value = end + strspn(end, " \t,");
+    } while (*value);
+    return before;
+}
+
+/* Reads one response's head. Gives its status, and the length of its body. */
 static int read_head(FILE *reply, long *body, struct error *error)
 {
-    static const char length_field[] = "content-length:";
     char line[LINE_SIZE] = "";
-    int r = read_line(reply, line, error);
+    int r = read_line(reply, line, false, error);
     if (r < 0)
         return r;
     const char *code = text_after(line, "HTTP/1.") ? strchr(line, ' ') : NULL;
     if (!code || strspn(code + 1, "0123456789") != 3)
         return fail(error, EPROTO, "the reply is not HTTP");
     int status = (int)strtol(code, NULL, 10);
-    *body = -1;
-    while ((r = read_line(reply, line, error)) == 0 && line[0])
-        if (strncasecmp(line, length_field, strlen(length_field)) == 0)
-            *body = strtol(line + strlen(length_field), NULL, 10);
+    bool coded = false;
+    long length = LENGTH_UNKNOWN;
+    while ((r = read_line(reply, line, true, error)) == 0 && line[0]) {
+        const char *value = value_of(line, "Content-Length:");
+        length = value ? add_length(length, value) : length;
+        coded |= value_of(line, "Transfer-Encoding:") != NULL;
+    }
+    *body = status == 204 || status == 304 ? 0 : coded ? LENGTH_UNKNOWN : length;
     return r < 0 ? r : status;
 }
 
 /* A body of unknown length may never end, so only what has come of it is read. */
-static void drain(FILE *reply, long body)
+static int drain(FILE *reply, long body, struct error *error)
 {
-    if (body < 0)
+    if (body == LENGTH_INVALID)
+        return fail(error, EPROTO, "the reply's Content-Length is not valid");
+    if (body == LENGTH_UNKNOWN)
         fcntl(fileno(reply), F_SETFL, O_NONBLOCK);
-    long left = body < 0 ? DRAIN_MAX : MIN(body, DRAIN_MAX);
+    long left = body == LENGTH_UNKNOWN ? DRAIN_MAX : MIN(body, DRAIN_MAX);
     while (left > 0 && getc(reply) != EOF)
         left--;
+    return left > 0 && body != LENGTH_UNKNOWN ? fail_short(reply, error) : 0;
 }
 
 static int check(const char *target, const char *path, struct error *error)
@@ -120,14 +169,14 @@ static int check(const char *target, const char *path, struct error *error)
     auto_fclose FILE *reply = fdopen(take_fd(&fd), "r");
     if (!reply)
         return fail_memory(error);
-    long body = -1;
+    long body = LENGTH_UNKNOWN;
     do
         r = read_head(reply, &body, error);
     while (r >= 100 && r < 200 && r != STATUS_SWITCHING);
     if (r < 0)
         return r;
-    drain(reply, r == 204 || r == 304 ? 0 : body);
-    return r >= 200 && r < 400 ? 0 : fail(error, EPROTO, "HTTP status %d", r);
+    int drained = drain(reply, body, error);
+    return r >= 200 && r < 400 ? drained : fail(error, EPROTO, "HTTP status %d", r);
 }
 
 static int check_url(const char *url, struct error *error)

@@ -28,6 +28,23 @@ setup() {
 	[[ $output == 'bulkhead-check: ftp://\x0a is not an http:// URL' ]]
 }
 
+@test "a body that is cut or has no valid length fails, and a path is sent as a URL" {
+	run -1 bulkhead-check "$WORK/web.sock" /cut
+	[[ $output == "bulkhead-check: the connection closed before a whole reply came" ]]
+	background "$REPO/tests/bats/gate_canned.py"
+	eventually test -s port
+	while read -r expected fields; do
+		printf 'HTTP/1.1 200 OK\r\n%b\r\n\r\n0\r\n\r\n' "$fields" >reply
+		run "-$expected" bulkhead-check "127.0.0.1:$(<port)" '/"%41%'
+	done <<-'EOF'
+		1 Content-Length: five
+		1 Content-Length: 1\r\nContent-Length: 2
+		0 Content-Length:\r\n 5
+		0 Transfer-Encoding: chunked\r\nContent-Length: 9
+	EOF
+	grep -qF 'GET /%22%41%25 ' request
+}
+
 @test "a server is reached by address, by name and by URL" {
 	background python3 -u -m http.server --bind 127.0.0.1 0 >served 2>&1
 	eventually grep -q port served
