@@ -29,12 +29,9 @@ void gate_drop_process(struct gate_process *process)
         gate->current = NULL;
     free(TAKE(gate->processes[seat]));
 
-    for (uint32_t i = 0; i < gate->place_count; i++) {
-        gate->board->busy[i][seat] = 0;
+    for (uint32_t i = 0; i < gate->place_count; i++)
         gate_note_drained(gate, &gate->workers[i], seat);
-    }
-    gate->board->queued[seat] = 0;
-    ledger_reset(&(struct ledger_account){&gate->board->slots, 0, seat}, 0);
+    board_vacate(gate->board, seat, gate->place_count);
     bell_ring(gate->area.bell);
     resources_vacate(&gate->gates->resources, gate->name, seat);
     gate_note_change(gate);
@@ -49,6 +46,23 @@ static usec_t schedule_restart(struct gate *gate, usec_t lifetime)
     return delay;
 }
 
+/* A process that went wrong may have written anywhere in the ledger. Each writer writes anew. */
+static void mend_resource(struct gates *gates, const struct shared_area *resource)
+{
+    resources_publish(&gates->resources, resource);
+    struct gate *gate;
+    TAILQ_FOREACH(gate, &gates->all, link) {
+        if (gate->resource != resource)
+            continue;
+        for (unsigned seat = 0; seat < LEDGER_SEATS; seat++)
+            if (!gate->processes[seat])
+                ledger_vacate(&(struct ledger_account){resource->memory, gate->member, seat});
+        /* A closing gate's listener, which goes with the settings, may be gone. */
+        gate->settings_untold |= gate->closing ? 0 : gate_seats(gate);
+        gate_send_orders(gate);
+    }
+}
+
 static void on_exit_of(void *owner, int status)
 {
     struct gate_process *process = owner;
@@ -58,6 +72,8 @@ static void on_exit_of(void *owner, int status)
     usec_t lifetime = clock_now() - process->started;
     gate_drop_process(process);
     usec_t delay = was_current ? schedule_restart(gate, lifetime) : NEVER;
+    if (!expected && gate->resource)
+        mend_resource(gate->gates, gate->resource);
     if (!expected)
         gate_alert_death(gate, status, delay);
 }

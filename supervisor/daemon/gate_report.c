@@ -1,21 +1,6 @@
 /*
- * The "gate" object of `status`. Counters run from gate_open(), through deaths and upgrades. Each
- * call is counted once as admitted, rejected or abandoned, or is still queued.
- *
- *   pid                        of the process that accepts; null while there is none
- *   restarts                   deaths of its processes
- *   in_flight, queued          now
- *   max_concurrent, max_queue  the limits in force
- *   admitted                   calls that got a slot
- *   rejected, rejections       503 and 429: in all, and {reason: count} with every reason
- *   abandoned                  waiters whose client left
- *   timed_out                  admitted calls that ran into `timeout` or `deadline`
- *   errors                     admitted calls that the worker broke, or that reached none
- *   retried                    times that a call was sent again
- *   bad_requests               400, 431 and the like, which never ask for a slot
- *   slow_clients               connections closed because the client stalled
- *   circuit                    "closed", "open" or "half-open"
- *   rejecting                  whether rejections are above `reject_alert`
+ * The "gate" object of `status`, whose fields docs/gate.md lists. Counters run from gate_open(),
+ * through deaths and upgrades.
  *
  * When detailed, with counts per bucket, not cumulative, and `le` as inclusive upper bounds:
  *

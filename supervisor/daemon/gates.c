@@ -56,11 +56,9 @@ json_t *gates_report_resources(const struct gates *gates)
 
 static int open_porch(struct gate *gate, const json_t *saved)
 {
+    int type = SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK;
     if (!saved)
-        return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, gate->porch) <
-                       0
-                   ? -errno
-                   : 0;
+        return socketpair(AF_UNIX, type, 0, gate->porch) < 0 ? -errno : 0;
     for (size_t i = 0; i < LENGTH(gate->porch); i++)
         gate->porch[i] = handover_take(json_array_get(saved, i));
     return 0;

@@ -5,10 +5,6 @@
  */
 #include "daemon/resources.h"
 
-#include <fcntl.h>
-#include <sys/eventfd.h>
-#include <sys/mman.h>
-
 #include "gate/board.h"
 
 struct member {
@@ -27,37 +23,6 @@ struct resource {
     unsigned member_count;
     struct resource *next;
 };
-
-int shared_area_open(struct shared_area *area, size_t size, const json_t *saved)
-{
-    *area = (struct shared_area){.fd = -1, .bell = -1, .size = size};
-    if (saved) {
-        area->fd = handover_take(json_object_get(saved, "fd"));
-        area->bell = handover_take(json_object_get(saved, "bell"));
-        if (lseek(area->fd, 0, SEEK_END) < (off_t)size)
-            return -EPROTO;
-    } else if ((area->fd = memfd_create("bulkhead-gate", MFD_CLOEXEC | MFD_ALLOW_SEALING)) < 0 ||
-               ftruncate(area->fd, (off_t)size) < 0 ||
-               fcntl(area->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
-               (area->bell = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
-        return -errno;
-    }
-    area->memory = shared_map(area->fd, size);
-    return area->memory ? 0 : -errno;
-}
-
-json_t *shared_area_save(const struct shared_area *area, struct handover *handover)
-{
-    return json_pack("{si si}", "fd", handover_keep(handover, area->fd), "bell",
-                     handover_keep(handover, area->bell));
-}
-
-void shared_area_close(struct shared_area *area)
-{
-    shared_unmap(TAKE(area->memory), area->size);
-    close_fd(&area->fd);
-    close_fd(&area->bell);
-}
 
 static bool is_vacant(const struct member *member)
 {
@@ -135,10 +100,21 @@ static void publish(const struct resource *resource)
 {
     struct ledger *ledger = resource->area.memory;
     ledger->capacity = resource->capacity;
-    for (unsigned i = 0; i < resource->member_count; i++)
-        ledger->members[i].reserve = resource->members[i].listed ? resource->members[i].reserve : 0;
+    for (unsigned i = 0; i < resource->member_count; i++) {
+        const struct member *member = &resource->members[i];
+        ledger->members[i].reserve = member->listed ? member->reserve : 0;
+        for (unsigned seat = 0; seat < LEDGER_SEATS && !member->joined; seat++)
+            ledger_vacate(&(struct ledger_account){ledger, i, seat});
+    }
     ledger->member_count = resource->member_count;
     bell_ring(resource->area.bell);
+}
+
+void resources_publish(const struct resources *resources, const struct shared_area *area)
+{
+    for (struct resource *resource = resources->first; resource; resource = resource->next)
+        if (&resource->area == area)
+            publish(resource);
 }
 
 static void drop_unused(struct resources *resources)
@@ -214,7 +190,7 @@ void resources_vacate(struct resources *resources, const char *compartment, unsi
         if (!member)
             continue;
         unsigned index = (unsigned)(member - resource->members);
-        ledger_reset(&(struct ledger_account){resource->area.memory, index, seat}, 0);
+        ledger_vacate(&(struct ledger_account){resource->area.memory, index, seat});
         bell_ring(resource->area.bell);
     }
 }

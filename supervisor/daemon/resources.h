@@ -1,22 +1,8 @@
 /* Each [resource] is a ledger in memory that its members' gates share, and a bell to wake them. */
 #pragma once
 
-#include "base/sockets.h"
-#include "daemon/handover.h"
-#include "policy/ledger.h"
+#include "daemon/shared_area.h"
 #include "profile/profile.h"
-
-/* Memory of a fixed size that no holder can shrink, and an eventfd. */
-struct shared_area {
-    int fd, bell;
-    void *memory;
-    size_t size;
-};
-
-/* `saved` is NULL for a new one. On failure too, the area is fit for shared_area_close(). */
-int shared_area_open(struct shared_area *area, size_t size, const json_t *saved);
-json_t *shared_area_save(const struct shared_area *area, struct handover *handover);
-void shared_area_close(struct shared_area *area);
 
 struct resource;
 
@@ -32,6 +18,8 @@ int resources_configure(struct resources *resources, const struct profile *profi
  */
 int resources_join(struct resources *resources, const char *name, const char *compartment,
                    const struct shared_area **area, uint32_t *index);
+/* Writes the capacity and reserves again into the ledger that resources_join() gave. */
+void resources_publish(const struct resources *resources, const struct shared_area *area);
 /* Returns the units that a dead process held. */
 void resources_vacate(struct resources *resources, const char *compartment, unsigned seat);
 void resources_leave(struct resources *resources, const char *compartment);

@@ -1,5 +1,6 @@
 #include "gate/board.h"
 
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
@@ -9,6 +10,16 @@ uint64_t board_queued(const struct board *board)
     for (unsigned seat = 0, seats = ledger_seat_count(&board->slots); seat < seats; seat++)
         queued += board->queued[seat];
     return queued;
+}
+
+void board_vacate(struct board *board, unsigned seat, uint32_t place_count)
+{
+    for (uint32_t i = 0; i < place_count; i++)
+        board->busy[i][seat] = 0;
+    if (board->tenants.seed != 0)
+        memset(board->tenants.held[seat], 0, sizeof(board->tenants.held[seat]));
+    board->queued[seat] = 0;
+    ledger_vacate(&(struct ledger_account){&board->slots, 0, seat});
 }
 
 void bell_ring(int bell)

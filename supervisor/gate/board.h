@@ -13,11 +13,18 @@
 enum {
     /* Each worker of the largest pool, and its replacement. */
     WORKER_PLACES = 32768,
+    TENANT_BUCKETS = 8192,
 };
 
 struct time_histogram {
     _Atomic uint64_t counts[TIME_BUCKETS];
     _Atomic usec_t sum;
+};
+
+/* Slots held, by seat and by the tenant's key. */
+struct tenant_counts {
+    _Atomic uint64_t seed; /* of the keys; 0 until there is one */
+    _Atomic uint32_t held[LEDGER_SEATS][TENANT_BUCKETS];
 };
 
 struct board {
@@ -33,13 +40,25 @@ struct board {
     /* `admitted` as it was some seconds before that word, so that one rejection is not 100%. */
     _Atomic uint64_t admitted_earlier;
     _Atomic uint32_t queued[LEDGER_SEATS];
-    /* One member, whose capacity is max_concurrent. */
-    struct ledger slots;
+    /* A board's size is fixed across upgrades, so `tenants` lies where `slots` has no members. */
+    union {
+        struct ledger slots; /* one member, whose capacity is max_concurrent */
+        struct {
+            char used_by_slots[offsetof(struct ledger, members[1])];
+            struct tenant_counts tenants;
+        };
+    };
     /* Calls in flight to each worker, counted as the ledger counts. */
     _Atomic uint32_t busy[WORKER_PLACES][LEDGER_SEATS];
 };
 
+_Static_assert(offsetof(struct board, busy) - offsetof(struct board, slots) ==
+                   sizeof(struct ledger),
+               "the tenants' counts must not move what follows them");
+
 uint64_t board_queued(const struct board *board);
+/* Undoes what a dead process counted. */
+void board_vacate(struct board *board, unsigned seat, uint32_t place_count);
 
 /*
  * Wakes every process that listens to this eventfd, whose count starts at 1. None reads it: each

@@ -92,6 +92,8 @@ void call_lose_client(struct proxy *proxy, struct call *call);
 
 enum step exchange_step(struct proxy *proxy, struct call *call);
 void tunnel_begin(struct call *call);
+/* If not, the backend is not to blame for silence, or for ending the connection. */
+bool tunnel_is_owed_reply(const struct proxy *proxy, const struct call *call);
 enum step tunnel_step(struct proxy *proxy, struct call *call);
 
 /* stalls.c: clients that hold a slot and do not use it. */

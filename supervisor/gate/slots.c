@@ -4,9 +4,10 @@
 
 #include "gate/call.h"
 #include "gate/proxy.h"
+#include "gate/reclaim.h"
+#include "gate/tenancy.h"
 #include "gate/units.h"
 
-#define STALL_CHECK (50 * MILLISECOND)
 #define MARK_EVERY (5 * SECOND)
 
 enum {
@@ -44,6 +45,7 @@ int slots_configure(struct proxy *proxy, int resource, int bell, unsigned member
     admission_configure(&proxy->slots.admission, &settings->limits);
     breaker_configure(&proxy->slots.breaker, settings->breaker, settings->breaker_open);
     publish_circuit(proxy);
+    proxy->slots.backend_greets = false;
     return units_join(proxy, resource, bell, member);
 }
 
@@ -100,6 +102,7 @@ static void grant(struct proxy *proxy, struct client *client, struct backend *ba
         refuse(proxy, client, REJECT_QUEUE_FULL);
         return;
     }
+    tenancy_count(proxy, client->ticket.tenant->key, 1);
     proxy->board->admitted++;
     observe(&proxy->board->wait, proxy->now - client->ticket.arrived);
     client_wake(proxy, client);
@@ -115,11 +118,17 @@ static bool is_hopeless(const struct proxy *proxy)
     return !has_workers(proxy) && proxy->mode.supply == SUPPLY_NONE;
 }
 
+/* An older process may still have waiters too. */
+static bool is_queue_full(const struct proxy *proxy)
+{
+    const struct admission_limits *limits = &proxy->slots.admission.limits;
+    return board_queued(proxy->board) >= limits->max_queue || limits->max_wait == 0;
+}
+
 bool slots_would_refuse(const struct proxy *proxy)
 {
     const struct admission *admission = &proxy->slots.admission;
-    bool full = admission->held >= admission->limits.max_concurrent &&
-                (admission->queued >= admission->limits.max_queue || !admission->limits.max_wait);
+    bool full = admission->held >= admission->limits.max_concurrent && is_queue_full(proxy);
     return (full && proxy->settings->tenant == TENANT_NONE) || is_hopeless(proxy) ||
            !breaker_allows(&proxy->slots.breaker, proxy->now);
 }
@@ -136,8 +145,10 @@ static void start_or_wait(struct proxy *proxy, struct client *client)
     struct admission *admission = &proxy->slots.admission;
     struct ticket *ticket = &client->ticket;
     struct backend *backend;
+    enum hunger lack = HUNGER_NONE;
+    tenancy_review(proxy, ticket->tenant);
     if (admission_may_start(admission, ticket) && TAILQ_EMPTY(&proxy->slots.seeking) &&
-        units_take(proxy, &backend) == HUNGER_NONE) {
+        (lack = units_take(proxy, &backend)) == HUNGER_NONE) {
         admission_start(admission, ticket);
         grant(proxy, client, backend);
         return;
@@ -147,10 +158,13 @@ static void start_or_wait(struct proxy *proxy, struct client *client)
     if (bytes > WAITING_BYTES_MAX)
         admission_leave(admission, ticket);
     else
-        ticket = admission_wait(admission, ticket, bytes > WAITING_BYTES_CROWDED, &why);
+        ticket = admission_wait(admission, ticket,
+                                bytes > WAITING_BYTES_CROWDED || is_queue_full(proxy), &why);
     proxy->slots.turned_away += ticket && why == REJECT_QUEUE_FULL;
-    if (ticket)
+    if (ticket) {
+        units_miss(proxy, lack);
         refuse(proxy, client_of(ticket), why);
+    }
     publish_queue(proxy);
 }
 
@@ -173,7 +187,7 @@ void slots_request(struct proxy *proxy, struct client *client, const void *tenan
     board->demand[count_bucket(ledger_held(&board->slots, 0) + board_queued(board) + 1)]++;
     pace_arrive(&board->pace, proxy->now);
     mark_admissions(proxy);
-    uint64_t key = length > 0 ? tenant_key(tenant, length, slots->tenant_seed) : 0;
+    uint64_t key = tenancy_key(proxy, tenant, length);
     if (is_hopeless(proxy)) {
         refuse(proxy, client, REJECT_NO_WORKER);
     } else if (!breaker_allows(&slots->breaker, proxy->now)) {
@@ -192,6 +206,10 @@ void slots_judge(struct proxy *proxy, struct client *client, enum outcome outcom
     if (!client->unjudged)
         return;
     client->unjudged = false;
+    const struct call *call = client->call;
+    if (outcome == OUTCOME_FAILURE && call->state == CALL_TUNNELING &&
+        !tunnel_is_owed_reply(proxy, call))
+        outcome = OUTCOME_UNKNOWN;
     if (!breaker_leave(&proxy->slots.breaker, client->pass, outcome, proxy->now))
         return;
     publish_circuit(proxy);
@@ -202,6 +220,8 @@ void slots_judge(struct proxy *proxy, struct client *client, enum outcome outcom
 void slots_leave(struct proxy *proxy, struct client *client)
 {
     enum ticket_state state = client->ticket.state;
+    if (state == TICKET_HOLDING)
+        tenancy_count(proxy, client->ticket.tenant->key, -1);
     admission_leave(&proxy->slots.admission, &client->ticket);
     slots_judge(proxy, client, OUTCOME_UNKNOWN);
     switch (state) {
@@ -219,7 +239,7 @@ void slots_leave(struct proxy *proxy, struct client *client)
     }
 }
 
-/* Serves one waiter, or says what it lacks. Calls that hold a slot already come first. */
+/* Serves or passes over one waiter, or says what it lacks. Calls that hold a slot come first. */
 static enum hunger serve_one(struct proxy *proxy)
 {
     struct call *seeker = TAILQ_FIRST(&proxy->slots.seeking);
@@ -231,6 +251,10 @@ static enum hunger serve_one(struct proxy *proxy)
         call_resume(proxy, seeker, backend);
         return HUNGER_NONE;
     }
+    struct tenant *tenant = TAILQ_FIRST(&proxy->slots.admission.turns);
+    tenancy_review(proxy, tenant);
+    if (!tenant->has_turn)
+        return HUNGER_NONE;
     enum hunger lack = units_take(proxy, &backend);
     if (lack == HUNGER_NONE)
         grant(proxy, client_of(admission_next(&proxy->slots.admission, proxy->now)), backend);
@@ -282,8 +306,7 @@ usec_t slots_seek_until(const struct proxy *proxy, const struct call *call)
     const struct gate_settings *settings = proxy->settings;
     if (is_hopeless(proxy))
         return 0;
-    /* With its own worker gone it is first in line for another, and that is only a matter of time.
-     */
+    /* With its own worker gone it is first in line for another, which is a matter of time. */
     bool is_next = call->failed_at->upstream ||
                    (has_workers(proxy) && call->failed_at->place.state != PLACE_ACTIVE);
     usec_t patience =
@@ -291,25 +314,12 @@ usec_t slots_seek_until(const struct proxy *proxy, const struct call *call)
     return clock_add(MAX(call->lost, proxy->slots.admission.counts_from), MAX(patience, SECOND));
 }
 
-/* Slow clients may hold half of the slots in use, and more only while nobody wants one. */
-static bool is_starved_by_clients(const struct slots *slots)
-{
-    return slots->stalled_calls * 2 > slots->admission.held &&
-           (!TAILQ_EMPTY(&slots->admission.turns) || slots->turned_away > 0);
-}
-
 void slots_serve(struct proxy *proxy)
 {
     struct slots *slots = &proxy->slots;
     units_hear_bells(proxy);
-    if (!is_starved_by_clients(slots)) {
-        slots->turned_away = 0;
-    } else if (proxy->now >= slots->stall_check) {
-        slots->stall_check = proxy->now + STALL_CHECK;
-        calls_cut_stalled(proxy, MIN(slots->admission.queued + slots->turned_away,
-                                     slots->stalled_calls - slots->admission.held / 2));
-        slots->turned_away = 0;
-    }
+    reclaim_serve(proxy);
+    tenancy_serve(proxy);
     slots_dispatch(proxy);
     enum rejection why;
     for (struct ticket *ticket; (ticket = admission_expire(&slots->admission, proxy->now, &why));)
@@ -322,5 +332,6 @@ usec_t slots_due(const struct proxy *proxy)
     usec_t due = admission_expiry(&slots->admission);
     if (slots->hunger == HUNGER_SLOT)
         due = MIN(due, proxy->backends.retry_at);
-    return is_starved_by_clients(slots) ? MIN(due, slots->stall_check) : due;
+    usec_t reclaim = reclaim_due(proxy), tenancy = tenancy_due(proxy);
+    return MIN(due, MIN(reclaim, tenancy));
 }

@@ -25,7 +25,10 @@ enum hunger {
 struct slots {
     struct admission admission;
     struct breaker breaker;
-    uint64_t tenant_seed;
+    bool backend_greets;  /* it has been seen to speak before its TCP client */
+    uint64_t tenant_seed; /* for the board, if that has none yet */
+    bool has_tenants_elsewhere;
+    usec_t tenants_reviewed;
     struct ledger_account own, resource; /* resource.ledger may be NULL */
     ino_t resource_inode;
     struct stream bell;
@@ -36,7 +39,7 @@ struct slots {
     struct calls calls, seeking; /* all, and those that need another backend */
     size_t stalled_calls;        /* waiting for their clients */
     size_t turned_away;          /* for want of room, since the last check of those */
-    usec_t stall_check;
+    usec_t stalls_checked;
     /* The count of admissions at the last two marks. */
     uint64_t admitted_at_mark, admitted_at_mark_before;
     usec_t marked;

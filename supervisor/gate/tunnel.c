@@ -8,6 +8,8 @@
 
 /* A half-closed connection cannot be told from one whose other end is gone. */
 #define HALF_CLOSED_SILENCE (30 * SECOND)
+/* What a backend does this soon, it does not do for having tired of a silent client. */
+#define PROMPTLY SECOND
 
 enum {
     /* More than a backend's socket would go on taking if it had stopped reading. */
@@ -21,6 +23,17 @@ void tunnel_begin(struct call *call)
     body_begin(&call->up.body, FRAMING_UNTIL_CLOSE, 0);
     body_begin(&call->down.body, FRAMING_UNTIL_CLOSE, 0);
     buffer_free(&call->request);
+}
+
+static bool is_young(const struct proxy *proxy, const struct call *call)
+{
+    return proxy->now < call->link->opened + PROMPTLY;
+}
+
+bool tunnel_is_owed_reply(const struct proxy *proxy, const struct call *call)
+{
+    bool dropped = call->link->stream.ended && is_young(proxy, call);
+    return call->awaiting_reply && (call->up.taken > 0 || proxy->slots.backend_greets || dropped);
 }
 
 /* Whether it wants another turn. */
@@ -121,6 +134,8 @@ enum step tunnel_step(struct proxy *proxy, struct call *call)
         flow_pump(&call->down, &proxy->tools, &call->link->stream, &client->stream);
     if (call->down.taken + call->down.given != moved) {
         call->heard = proxy->now;
+        proxy->slots.backend_greets |=
+            !call->answered && call->up.taken == 0 && is_young(proxy, call);
         call->answered = true;
         call->awaiting_reply = false;
         if (proxy->slots.breaker.open_until || call->abandoned)

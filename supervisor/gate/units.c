@@ -17,10 +17,15 @@ static void wake_members(struct slots *slots)
         bell_ring(slots->resource_bell.fd);
 }
 
+static const struct ledger_account *account_for(const struct slots *slots, enum hunger lack)
+{
+    return lack == HUNGER_SLOT ? &slots->own : &slots->resource;
+}
+
 static void mark_hunger(struct slots *slots, usec_t since)
 {
     if (slots->hunger != HUNGER_NONE)
-        ledger_hunger(slots->hunger == HUNGER_SLOT ? &slots->own : &slots->resource, since);
+        ledger_hunger(account_for(slots, slots->hunger), since);
 }
 
 void units_hunger(struct proxy *proxy, enum hunger hunger)
@@ -37,6 +42,25 @@ void units_hunger(struct proxy *proxy, enum hunger hunger)
         slots->hears_resource = stream_listen(&slots->resource_bell, true) == 0;
     slots->hunger = hunger;
     mark_hunger(slots, proxy->now);
+}
+
+void units_miss(struct proxy *proxy, enum hunger lack)
+{
+    if (lack != HUNGER_NONE)
+        ledger_miss(account_for(&proxy->slots, lack), proxy->now);
+}
+
+bool units_have_rivals(const struct proxy *proxy)
+{
+    return proxy->slots.resource.ledger || proxy->mode.role != ROLE_SERVE ||
+           board_queued(proxy->board) > proxy->slots.admission.queued;
+}
+
+bool units_are_wanted(const struct proxy *proxy, usec_t within)
+{
+    const struct slots *slots = &proxy->slots;
+    return ledger_is_wanted(&slots->own, proxy->now, within) ||
+           (slots->resource.ledger && ledger_is_wanted(&slots->resource, proxy->now, within));
 }
 
 void units_hear_bells(struct proxy *proxy)
@@ -99,13 +123,15 @@ int units_join(struct proxy *proxy, int resource, int bell, unsigned member)
     struct stat file = {0};
     if (resource >= 0 && fstat(resource, &file) < 0)
         return -errno;
-    if (file.st_ino == slots->resource_inode)
-        return 0;
+    bool stays = file.st_ino == slots->resource_inode;
     if (slots->resource.ledger) {
-        ledger_reset(&slots->resource, 0);
+        /* Also when it stays: a gate that went wrong may have written over its count. */
+        ledger_reset(&slots->resource, stays ? slots->admission.held : 0);
         wake_members(slots);
-        shared_unmap(TAKE(slots->resource.ledger), sizeof(struct ledger));
     }
+    if (stays)
+        return 0;
+    shared_unmap(TAKE(slots->resource.ledger), sizeof(struct ledger));
     stream_close_shared(&slots->resource_bell);
     slots->hears_resource = false;
     slots->resource_inode = file.st_ino;

@@ -20,7 +20,7 @@ void admission_free(struct admission *admission)
 
 static bool is_capped(const struct admission *admission, const struct tenant *tenant)
 {
-    return tenant->held >= admission->limits.tenant_max;
+    return (uint64_t)tenant->held + tenant->held_elsewhere >= admission->limits.tenant_max;
 }
 
 static void set_turn(struct admission *admission, struct tenant *tenant, bool has_turn)
@@ -43,6 +43,12 @@ void admission_configure(struct admission *admission, const struct admission_lim
     struct ticket *ticket;
     TAILQ_FOREACH(ticket, &admission->queue, by_age)
         review_turn(admission, ticket->tenant);
+}
+
+void admission_note_elsewhere(struct admission *admission, struct tenant *tenant, uint32_t held)
+{
+    tenant->held_elsewhere = held;
+    review_turn(admission, tenant);
 }
 
 int admission_arrive(struct admission *admission, struct ticket *ticket, uint64_t tenant,

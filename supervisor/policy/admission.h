@@ -57,6 +57,8 @@ void admission_init(struct admission *admission);
 void admission_free(struct admission *admission);
 /* Those who hold or wait beyond lower limits keep their places. */
 void admission_configure(struct admission *admission, const struct admission_limits *limits);
+/* Slots that the tenant holds at another process count towards `tenant_max`. */
+void admission_note_elsewhere(struct admission *admission, struct tenant *tenant, uint32_t held);
 
 /* Follow it at once with admission_start(), admission_wait() or admission_leave(). */
 int admission_arrive(struct admission *admission, struct ticket *ticket, uint64_t tenant,

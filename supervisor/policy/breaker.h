@@ -1,7 +1,7 @@
 /*
  * A circuit breaker. It judges the last 100 calls, less those older than 10 s, but never fewer than
- * 10. Once it has been open for its time, it lets one probe through at a time,
- * and another beside it if that one tells nothing for 5 s.
+ * 10. Once it has been open for its time, it lets one probe through at a time, and another beside
+ * it if that one tells nothing for 5 s.
  */
 #pragma once
 

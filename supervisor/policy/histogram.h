@@ -5,7 +5,7 @@
 
 enum {
     TIME_BUCKETS = 19,
-    /* Exact up to 32, then within a sixteenth, up to a million. */
+    /* Exact up to 31, then within a sixteenth, up to a million. */
     COUNT_BUCKETS = 272,
 };
 

@@ -1,5 +1,6 @@
 #include "policy/ledger.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 /* A place in the line for lent units. */
@@ -39,6 +40,13 @@ void ledger_reset(const struct ledger_account *account, uint32_t held)
     raise_to(&account->ledger->member_count, account->member + 1);
     raise_to(&account->ledger->seat_count, account->seat + 1);
     seat_of(account)->held = held;
+    seat_of(account)->hungry_since = 0;
+}
+
+void ledger_vacate(const struct ledger_account *account)
+{
+    seat_of(account)->held = 0;
+    seat_of(account)->missed_at = 0;
     seat_of(account)->hungry_since = 0;
 }
 
@@ -125,5 +133,31 @@ bool ledger_others_hunger(const struct ledger_account *account)
     for (unsigned i = 0, members = member_count(account->ledger); i < members; i++)
         if (seats_ahead(account->ledger, i, 0, &last) > 0)
             return true;
+    return false;
+}
+
+void ledger_miss(const struct ledger_account *account, usec_t now)
+{
+    seat_of(account)->missed_at = (uint32_t)(now / MILLISECOND);
+}
+
+static bool wants(const struct ledger_seat *seat, usec_t now, usec_t within)
+{
+    uint32_t missed_at = seat->missed_at;
+    /* Another process may have read the clock a little later. */
+    int32_t age = (int32_t)((uint32_t)(now / MILLISECOND) - missed_at);
+    return seat->hungry_since != 0 ||
+           (missed_at != 0 && (usec_t)llabs(age) * MILLISECOND <= within);
+}
+
+bool ledger_is_wanted(const struct ledger_account *account, usec_t now, usec_t within)
+{
+    const struct ledger *ledger = account->ledger;
+    bool borrows = ledger_held(ledger, account->member) > ledger->members[account->member].reserve;
+    for (unsigned i = 0, members = member_count(ledger); i < members; i++)
+        for (unsigned j = 0, seats = ledger_seat_count(ledger); j < seats; j++)
+            if ((i == account->member ? j != account->seat : borrows) &&
+                wants(&ledger->members[i].seats[j], now, within))
+                return true;
     return false;
 }

@@ -24,6 +24,7 @@ enum {
 
 struct ledger_seat {
     _Atomic uint32_t held;
+    _Atomic uint32_t missed_at;  /* when a caller was turned away: milliseconds, wrapping; or 0 */
     _Atomic usec_t hungry_since; /* 0 when it wants nothing */
 };
 
@@ -47,12 +48,19 @@ struct ledger_account {
 
 /* Sets the account to `held` units, room or not, and ends its hunger. */
 void ledger_reset(const struct ledger_account *account, uint32_t held);
+/* For a seat with no process. */
+void ledger_vacate(const struct ledger_account *account);
 bool ledger_has_room(const struct ledger_account *account);
 bool ledger_take(const struct ledger_account *account);
 void ledger_give(const struct ledger_account *account);
 /* `since` is 0 to end it. */
 void ledger_hunger(const struct ledger_account *account, usec_t since);
 bool ledger_others_hunger(const struct ledger_account *account);
+/* A caller that could not wait found no unit. Unlike hunger, this holds none back. */
+void ledger_miss(const struct ledger_account *account, usec_t now);
+/* Whether another that could use a unit of this account's hungers, or missed one `within` of now.
+ */
+bool ledger_is_wanted(const struct ledger_account *account, usec_t now, usec_t within);
 
 unsigned ledger_seat_count(const struct ledger *ledger);
 uint64_t ledger_held(const struct ledger *ledger, unsigned member);

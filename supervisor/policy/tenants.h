@@ -24,7 +24,8 @@ enum line_state {
 struct tenant {
     uint64_t key;
     uint32_t held, waiting;
-    struct tickets line; /* oldest first */
+    uint32_t held_elsewhere; /* at another process of the same gate */
+    struct tickets line;     /* oldest first */
     enum line_state state;
     usec_t surge_began; /* when the line ceased to be calm */
     uint32_t surge;     /* `waiting` then */

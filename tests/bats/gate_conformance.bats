@@ -18,6 +18,7 @@ canned() {
 replies() { printf %b "$1" >reply; }
 # status_of REQUEST
 status_of() { raw "$1" half-close | sed -n '1s/^HTTP.1.1 \(...\).*/\1/p'; }
+is_greeted() { [[ $(raw '') == hello ]]; }
 
 @test "any method and a target in UTF-8 reach the worker as they were sent" {
 	web
@@ -166,6 +167,32 @@ status_of() { raw "$1" half-close | sed -n '1s/^HTTP.1.1 \(...\).*/\1/p'; }
 	background "$CALLERS" stall "$ADDRESS" 12 /echo 'Content-Length: 1000000'
 	eventually gate_has '.timed_out == 12 or .circuit == "open"'
 	gate_has '.circuit == "closed"'
+}
+
+@test "TCP clients that say nothing do not open the circuit, unless the server should speak first" {
+	cat >server.py <<-'EOF'
+		import os, socket
+		listener, held = socket.create_server(("127.0.0.1", int(os.environ["PORT"]))), []
+		while True:
+		    held.append(listener.accept()[0])
+		    if os.path.exists("greets"):
+		        held.pop().sendall(b"hello")
+	EOF
+	OUTSIDE=$(free_port)
+	background env PORT="$OUTSIDE" python3 server.py
+	eventually listens "$OUTSIDE"
+	web "upstream = 127.0.0.1:$OUTSIDE" 'protocol = tcp' 'timeout = 200ms' 'breaker = 50%' 'breaker_open = 1h'
+	background "$CALLERS" idle "$ADDRESS" 12
+	eventually gate_has '.timed_out == 12 or .circuit == "open"'
+	bulkhead set web timeout=unlimited deadline=200ms
+	background "$CALLERS" idle "$ADDRESS" 12
+	eventually gate_has '.timed_out == 24 or .circuit == "open"'
+	gate_has '.circuit == "closed"'
+	touch greets
+	eventually is_greeted
+	rm greets
+	background "$CALLERS" idle "$ADDRESS" 100
+	eventually gate_has '.circuit == "open"'
 }
 
 # bats test_tags=once

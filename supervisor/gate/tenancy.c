@@ -1,0 +1,52 @@
+#include "gate/tenancy.h"
+
+#include "gate/proxy.h"
+
+#define REVIEW_EVERY (20 * MILLISECOND)
+
+uint64_t tenancy_key(struct proxy *proxy, const void *name, size_t length)
+{
+    _Atomic uint64_t *seed = &proxy->board->tenants.seed;
+    if (proxy->settings->tenant == TENANT_NONE)
+        return 0;
+    if (*seed == 0)
+        atomic_compare_exchange_strong(seed, &(uint64_t){0}, proxy->slots.tenant_seed);
+    return tenant_key(name, length, *seed);
+}
+
+void tenancy_count(struct proxy *proxy, uint64_t key, int change)
+{
+    if (key != 0)
+        proxy->board->tenants.held[proxy->seat][key % TENANT_BUCKETS] += (uint32_t)change;
+}
+
+void tenancy_review(struct proxy *proxy, struct tenant *tenant)
+{
+    const struct board *board = proxy->board;
+    if (tenant->key == 0)
+        return;
+    uint32_t held = 0;
+    for (unsigned seat = 0, seats = ledger_seat_count(&board->slots); seat < seats; seat++)
+        if (seat != proxy->seat)
+            held += board->tenants.held[seat][tenant->key % TENANT_BUCKETS];
+    proxy->slots.has_tenants_elsewhere |= held > 0;
+    admission_note_elsewhere(&proxy->slots.admission, tenant, held);
+}
+
+usec_t tenancy_due(const struct proxy *proxy)
+{
+    return proxy->slots.has_tenants_elsewhere ? proxy->slots.tenants_reviewed + REVIEW_EVERY
+                                              : NEVER;
+}
+
+void tenancy_serve(struct proxy *proxy)
+{
+    struct slots *slots = &proxy->slots;
+    if (proxy->now < tenancy_due(proxy))
+        return;
+    slots->has_tenants_elsewhere = false;
+    slots->tenants_reviewed = proxy->now;
+    struct ticket *ticket;
+    TAILQ_FOREACH(ticket, &slots->admission.queue, by_age)
+        tenancy_review(proxy, ticket->tenant);
+}
