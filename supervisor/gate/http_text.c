@@ -14,23 +14,6 @@ bool is_token_byte(unsigned char byte)
     return isalnum(byte) || is_in("!#$%&'*+-.^_`|~", byte);
 }
 
-size_t count_leading(struct span span, bool (*fits)(unsigned char))
-{
-    size_t count = 0;
-    while (count < span.length && fits((unsigned char)span.at[count]))
-        count++;
-    return count;
-}
-
-struct span without_blanks(struct span span)
-{
-    while (span.length > 0 && is_blank_byte((unsigned char)span.at[0]))
-        span = (struct span){span.at + 1, span.length - 1};
-    while (span.length > 0 && is_blank_byte((unsigned char)span.at[span.length - 1]))
-        span.length--;
-    return span;
-}
-
 struct span take_member(struct span *list)
 {
     const char *start = list->at, *comma = memchr(start, ',', list->length);
@@ -44,10 +27,11 @@ static const char *skip_name(const char *at, const char *end, bool colons)
 {
     for (; at < end; at++) {
         unsigned char byte = (unsigned char)*at;
+        if (isalnum(byte) || byte == '.')
+            continue;
         bool escape = byte == '%' && end - at > 2 && isxdigit((unsigned char)at[1]) &&
                       isxdigit((unsigned char)at[2]);
-        if (!isalnum(byte) && byte != '.' && !escape &&
-            !(byte == ':' ? colons : is_in("-_~!$&'()*+,;=", byte)))
+        if (!escape && !(byte == ':' ? colons : is_in("-_~!$&'()*+,;=", byte)))
             break;
     }
     return at;

@@ -29,9 +29,24 @@ static inline bool is_text_byte(unsigned char byte)
     return byte == '\t' || (byte >= ' ' && byte != '\x7f');
 }
 
+static inline size_t count_leading(struct span span, bool (*fits)(unsigned char))
+{
+    size_t count = 0;
+    while (count < span.length && fits((unsigned char)span.at[count]))
+        count++;
+    return count;
+}
+
+static inline struct span without_blanks(struct span span)
+{
+    while (span.length > 0 && is_blank_byte((unsigned char)span.at[0]))
+        span = (struct span){span.at + 1, span.length - 1};
+    while (span.length > 0 && is_blank_byte((unsigned char)span.at[span.length - 1]))
+        span.length--;
+    return span;
+}
+
 bool is_token_byte(unsigned char byte);
-size_t count_leading(struct span span, bool (*fits)(unsigned char));
-struct span without_blanks(struct span span);
 /* Takes the first member, which may be empty, from a list that is not. */
 struct span take_member(struct span *list);
 /* A name or address, which may be empty, and perhaps a port. */

@@ -3,8 +3,6 @@
 #include <llhttp.h>
 #include <time.h>
 
-#include "base/clock.h"
-
 /* A head has dozens of pieces, and nearly always the room for them. */
 static inline bool make_room(struct buffer *out, size_t length)
 {
@@ -43,24 +41,22 @@ void write_number_field(struct buffer *out, struct span name, size_t number)
     write_field(out, name, (struct span){at, (size_t)(end - at)});
 }
 
-/* A few times faster than strftime(), and each rejection has a date. */
+/* The last second's line is remembered, since each rejection needs one. */
 void write_date(struct buffer *out)
 {
-    static const char days[][4] = {"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
-    static const char months[][4] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
-                                     "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
-    struct tm now;
-    if (!gmtime_r(&(time_t){(time_t)(clock_wall() / SECOND)}, &now))
-        return;
-    char date[] = "Day, 00 Mon 0000 00:00:00 GMT";
-    memcpy(date, days[now.tm_wday], 3);
-    put_digits(date + 7, (size_t)now.tm_mday);
-    memcpy(date + 8, months[now.tm_mon], 3);
-    put_digits(date + 16, (size_t)now.tm_year + 1900);
-    put_digits(date + 19, (size_t)now.tm_hour);
-    put_digits(date + 22, (size_t)now.tm_min);
-    put_digits(date + 25, (size_t)now.tm_sec);
-    write_field(out, SPAN("Date"), SPAN(date));
+    static _Thread_local struct {
+        time_t second;
+        size_t length;
+        char line[sizeof("Date: Sun, 06 Nov 1994 08:49:37 GMT\r\n")];
+    } last;
+    time_t now = time(NULL);
+    struct tm parts;
+    if (now != last.second && gmtime_r(&now, &parts)) {
+        last.second = now;
+        last.length =
+            strftime(last.line, sizeof(last.line), "Date: %a, %d %b %Y %T GMT\r\n", &parts);
+    }
+    add(out, (struct span){last.line, last.length});
 }
 
 static void add_request_line(struct buffer *out, const struct head *head)
