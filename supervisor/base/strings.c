@@ -42,6 +42,13 @@ int strings_printf(struct strings *strings, const char *format, ...)
     return strings_adopt(strings, text);
 }
 
+void strings_remove(struct strings *strings, size_t position)
+{
+    free(strings->items[position]);
+    memmove(strings->items + position, strings->items + position + 1,
+            (strings->count-- - position) * sizeof(char *));
+}
+
 bool strings_contain(const struct strings *strings, const char *text)
 {
     for (size_t i = 0; i < strings->count; i++)

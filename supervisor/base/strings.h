@@ -17,5 +17,7 @@ void strings_free(struct strings *strings);
 int strings_adopt(struct strings *strings, char *text);
 int strings_add(struct strings *strings, const char *text);
 int strings_printf(struct strings *strings, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Frees that item, and moves the later ones up. */
+void strings_remove(struct strings *strings, size_t position);
 bool strings_contain(const struct strings *strings, const char *text);
 bool strings_equal(const struct strings *a, const struct strings *b);

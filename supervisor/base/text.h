@@ -1,6 +1,8 @@
 /* Small questions about text, and making other people's text safe to show. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/buffer.h"
 
 enum {
@@ -20,6 +22,8 @@ bool text_equal(const char *a, const char *b);
 /* What follows `prefix`, or NULL when `text` does not start with it. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* The ending of an English noun that follows `count`. */
+const char *text_plural(uint64_t count);
 /* Turns each newline into a space. */
 void text_join_lines(char *text);
 /* Whether it may name a compartment, a resource or an instance. */

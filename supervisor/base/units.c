@@ -6,8 +6,6 @@
 #include <stdbool.h>
 #include <strings.h>
 
-typedef unsigned __int128 wide;
-
 #define DIGITS "0123456789"
 #define MINUTE (60 * SECOND)
 #define HOUR (60 * MINUTE)
@@ -17,7 +15,7 @@ typedef unsigned __int128 wide;
 #define GIB ((uint64_t)1 << 30)
 #define TIB ((uint64_t)1 << 40)
 /* Past every measure's `most`, and small enough to multiply by any unit. */
-#define MANTISSA_MAX ((wide)1 << 80)
+#define MANTISSA_MAX ((wide_t)1 << 80)
 
 enum {
     DECIMALS_MAX = 18,
@@ -92,7 +90,7 @@ static const struct measure share_measure = {
 };
 
 /* Reads digits with at most one point, as mantissa / scale. */
-static bool read_decimal(const char **cursor, wide *mantissa, wide *scale)
+static bool read_decimal(const char **cursor, wide_t *mantissa, wide_t *scale)
 {
     const char *at = *cursor + (**cursor == '+');
     size_t whole = strspn(at, DIGITS);
@@ -100,9 +98,9 @@ static bool read_decimal(const char **cursor, wide *mantissa, wide *scale)
     *mantissa = 0;
     *scale = 1;
     for (size_t i = 0; i < whole; i++)
-        *mantissa = MIN(*mantissa * 10 + (wide)(at[i] - '0'), MANTISSA_MAX);
+        *mantissa = MIN(*mantissa * 10 + (wide_t)(at[i] - '0'), MANTISSA_MAX);
     for (size_t i = 0; i < MIN(decimals, DECIMALS_MAX) && *mantissa < MANTISSA_MAX / 10; i++) {
-        *mantissa = *mantissa * 10 + (wide)(at[whole + 1 + i] - '0');
+        *mantissa = *mantissa * 10 + (wide_t)(at[whole + 1 + i] - '0');
         *scale *= 10;
     }
     *cursor = at + whole + (at[whole] == '.' ? decimals + 1 : 0);
@@ -141,7 +139,7 @@ static int parse_measure(const struct measure *measure, const char *text, uint64
 {
     const char *cursor = text;
     uint64_t larger = UINT64_MAX;
-    wide total = 0, mantissa, scale;
+    wide_t total = 0, mantissa, scale;
     do {
         if (!read_decimal(&cursor, &mantissa, &scale))
             return refuse_number(text, measure->noun, measure->examples, error);
@@ -194,7 +192,7 @@ int parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count
                 struct error *error)
 {
     const char *cursor = text;
-    wide mantissa, scale;
+    wide_t mantissa, scale;
     /* 1.000 is one to some people and a thousand to others, so only 1.0 passes. */
     if (!read_decimal(&cursor, &mantissa, &scale) || *cursor || scale > 100 || mantissa % scale)
         return refuse_number(text, "a whole number", format_count(MAX(least, 1)).text, error);
@@ -231,7 +229,7 @@ static struct quantity format_measure(const struct measure *measure, uint64_t va
     uint64_t scale = 1;
     for (int i = 0; i < decimals; i++)
         scale *= 10;
-    wide scaled = ((wide)value * scale + unit->times / 2) / unit->times;
+    wide_t scaled = ((wide_t)value * scale + unit->times / 2) / unit->times;
     int length = snprintf(out.text, sizeof(out.text), "%" PRIu64 ".%0*" PRIu64,
                           (uint64_t)(scaled / scale), decimals, (uint64_t)(scaled % scale));
     while (out.text[length - 1] == '0')

@@ -8,6 +8,9 @@
 /* CPU, rates and shares are counted in millionths: of a core, of one a second, of the whole. */
 #define MILLION ((uint64_t)1000000)
 
+/* Holds the product of any two quantities. */
+typedef unsigned __int128 wide_t;
+
 /* A formatted value, which lives to the end of the full expression: format_size(n).text. */
 struct quantity {
     char text[32];

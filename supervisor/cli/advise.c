@@ -29,7 +29,7 @@ static void print_ini(const char *name, const struct observed *seen, const struc
     print_comment(advice->summary.text);
     if (advice->count > 0)
         printf("[compartment %s]\n", name);
-    for (const struct setting *setting = advice->settings;
+    for (const struct advised_key *setting = advice->settings;
          setting < advice->settings + advice->count; setting++)
         printf("%-14s = %-9s ; %s\n", setting->key, setting->value.text, setting->evidence);
 }
@@ -37,7 +37,7 @@ static void print_ini(const char *name, const struct observed *seen, const struc
 static json_t *as_json(const char *name, const struct observed *seen, const struct advice *advice)
 {
     json_auto_t *settings = json_object(), *evidence = json_object();
-    for (const struct setting *setting = advice->settings;
+    for (const struct advised_key *setting = advice->settings;
          setting < advice->settings + advice->count; setting++)
         if (json_object_set_new(settings, setting->key, json_string(setting->value.text)) < 0 ||
             json_object_set_new(evidence, setting->key, json_string(setting->evidence)) < 0)

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/load.h"
 
 static int run_check(const struct invocation *invocation)
@@ -15,7 +15,7 @@ static int run_check(const struct invocation *invocation)
         workers +=
             profile->compartments[i].size.workers + profile->compartments[i].config.pool.standby;
     printf("ok: %zu compartment%s, %" PRIu64 " worker%s\n", profile->compartment_count,
-           profile->compartment_count == 1 ? "" : "s", workers, workers == 1 ? "" : "s");
+           text_plural(profile->compartment_count), workers, text_plural(workers));
     return EXIT_DONE;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/status_fields.h"
 
 enum look {
     LOOK_FIRST,
@@ -27,20 +28,15 @@ struct witness {
              witness.name && !text_equal(witness.name, round_text(whole, "target"));               \
              witness.name = NULL)
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 const char *round_text(const struct round *round, const char *key)
 {
-    return text_of(round->told, key);
+    return string_at(round->told, key);
 }
 
 int round_record(struct round *round, json_t *data)
 {
     json_t *status = json_object_get(data, "status");
-    const char *name = text_of(status, "name") ?: text_of(data, "probe");
+    const char *name = string_at(status, "name") ?: string_at(data, "probe");
     if (!name)
         return json_object_update(round->told, data);
     if (!json_object_get(round->subjects, name) &&
@@ -52,7 +48,7 @@ int round_record(struct round *round, json_t *data)
         return -1;
     json_t *record = json_object_get(round->subjects, name);
     return status ? json_array_append(json_object_get(record, "looks"), status)
-                  : json_array_append(json_object_get(record, text_of(data, "phase")), data);
+                  : json_array_append(json_object_get(record, string_at(data, "phase")), data);
 }
 
 static const json_t *seen(const struct witness *witness, enum look look, const char *key)
@@ -117,7 +113,7 @@ static void count_answers(const struct witness *witness, const char *phase, stru
 {
     const json_t *probes = json_object_get(witness->record, phase);
     for (size_t i = 0; i < json_array_size(probes); i++, answers->total++) {
-        const char *failure = text_of(json_array_get(probes, i), "failure");
+        const char *failure = string_at(json_array_get(probes, i), "failure");
         answers->failed += !!failure;
         answers->first_failure = answers->first_failure ?: failure;
     }
@@ -141,7 +137,7 @@ static struct timings timings_of(const struct witness *witness, const char *phas
     return timings;
 }
 
-static int pace_of(const struct witness *witness, struct pace *out)
+static int pace_of(const struct witness *witness, struct probe_pace *out)
 {
     struct timings before = timings_of(witness, "before"), during = timings_of(witness, "during");
     int r = before.items && during.items ? 0 : -ENOMEM;
@@ -181,7 +177,7 @@ int round_narrow(const struct round *round, json_t **suspects)
     *suspects = json_object();
     FOREACH_NEIGHBOUR(witness, round)
     {
-        struct pace pace;
+        struct probe_pace pace;
         if (pace_of(&witness, &pace) < 0)
             return -ENOMEM;
         bool slow = pace.suffered && (!earlier || is_suspected(earlier, &witness, "pace"));
@@ -232,7 +228,7 @@ static void report_suspicion(const struct witness *witness, bool suspected, bool
 static int report_neighbour(const struct witness *witness, const json_t *suspects, bool confirmed,
                             struct tap *tap)
 {
-    struct pace pace;
+    struct probe_pace pace;
     if (pace_of(witness, &pace) < 0)
         return -ENOMEM;
     report_processes(witness, tap);

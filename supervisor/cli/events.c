@@ -1,10 +1,6 @@
 #include "cli/client.h"
 #include "cli/commands.h"
-
-static const char *text_of(const json_t *event, const char *key)
-{
-    return json_string_value(json_object_get(event, key));
-}
+#include "cli/status_fields.h"
 
 static int print_event(json_t *event, void *context)
 {
@@ -13,10 +9,10 @@ static int print_event(json_t *event, void *context)
     if (option_value(invocation, "json")) {
         json_dumpf(event, stdout, 0);
     } else {
-        printf("%s %s", text_of(event, "time"), text_of(event, "compartment") ?: "-");
+        printf("%s %s", string_at(event, "time"), string_at(event, "compartment") ?: "-");
         if (json_is_integer(worker))
             printf(".%lld", json_integer_value(worker));
-        printf(" [%s] %s", text_of(event, "kind"), text_of(event, "text"));
+        printf(" [%s] %s", string_at(event, "kind"), string_at(event, "text"));
     }
     putchar('\n');
     return option_value(invocation, "follow") && fflush(stdout) != 0 ? -errno : 0;

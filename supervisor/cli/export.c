@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/convert/result.h"
 #include "cli/load.h"
 
@@ -49,10 +49,7 @@ static int run_export(const struct invocation *invocation)
     auto_buffer struct buffer manifests = {0};
     struct export_options options = {0};
     /* The limits of the machine that exports say nothing of a node's. */
-    struct surroundings node = {
-        .cpu.value = UNLIMITED, .memory.value = UNLIMITED, .pids.value = UNLIMITED};
-    for (int cpu = 0; cpu < LARGE_NODE_CPUS; cpu++)
-        CPU_SET(cpu, &node.cpus);
+    struct surroundings node = surroundings_imagine(LARGE_NODE_CPUS);
     int status = read_options(invocation, &options)
                      ?: load_profile(invocation->operands[1],
                                      &(struct profile_options){.surroundings = &node}, &profile);

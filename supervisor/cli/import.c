@@ -5,7 +5,7 @@
 #include <sys/utsname.h>
 
 #include "base/files.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/convert/result.h"
 #include "profile/source.h"
 

@@ -1,6 +1,7 @@
 #include "base/files.h"
 #include "base/units.h"
 #include "cli/client.h"
+#include "cli/commands.h"
 #include "logger/lines.h"
 #include "logger/render.h"
 

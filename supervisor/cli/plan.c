@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/load.h"
 #include "kernel/surroundings.h"
 
@@ -31,32 +31,27 @@ static json_t *plan_to_json(const struct planned *planned, const struct pool_bou
                      limit_to_json(size->worker_memory), "steps", lines);
 }
 
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static void print_plan(const struct planned *planned, const struct pool_bounds *bounds, char *steps)
 {
     const struct pool_size *size = &planned->size;
     const struct compartment_config *config = &planned->config;
     printf("%s: ", config->name);
     if (config->command)
-        printf("%" PRIu64 " worker%s x %" PRIu64 " thread%s", size->workers, plural(size->workers),
-               size->threads, plural(size->threads));
+        printf("%" PRIu64 " worker%s x %" PRIu64 " thread%s", size->workers,
+               text_plural(size->workers), size->threads, text_plural(size->threads));
     if (config->pool.standby)
         printf(", %" PRIu64 " on standby", config->pool.standby);
     if (config_is_gated(config))
         printf("%sa gate of %" PRIu64 " slot%s with a queue of %" PRIu64,
                config->command ? ", behind " : "", size->max_concurrent,
-               plural(size->max_concurrent), size->max_queue);
+               text_plural(size->max_concurrent), size->max_queue);
     printf("\n  %s\n", pool_reason(&config->pool, bounds));
     for (const char *line; (line = strsep(&steps, "\n")) && *line;)
         if (config_is_gated(config) || !text_after(line, "max_concurrent"))
             printf("    %s\n", line);
     if (config->command)
         printf("  each worker is told of %" PRIu64 " CPU%s and %s%s memory\n", size->worker_cpus,
-               plural(size->worker_cpus), format_size(size->worker_memory).text,
+               text_plural(size->worker_cpus), format_size(size->worker_memory).text,
                size->worker_memory == UNLIMITED ? "" : " of");
 }
 
@@ -86,25 +81,15 @@ static int show_plans(const struct profile *profile, const struct surroundings *
     return text ? 0 : -ENOMEM;
 }
 
-static int imagine_host(const char *cpus, struct surroundings *out, struct error *error)
-{
-    uint64_t count;
-    int r = parse_count(cpus, 1, CPU_SETSIZE, &count, error);
-    *out = (struct surroundings){
-        .cpu.value = UNLIMITED, .memory.value = UNLIMITED, .pids.value = UNLIMITED};
-    for (size_t cpu = 0; r == 0 && cpu < count; cpu++)
-        CPU_SET(cpu, &out->cpus);
-    return r;
-}
-
 static int run_plan(const struct invocation *invocation)
 {
     CLEANUP(profile_unref) struct profile *profile = NULL;
     const char *cpus = option_value(invocation, "cpus");
-    struct surroundings surroundings;
+    uint64_t count = 0;
     struct error error;
-    if (cpus && imagine_host(cpus, &surroundings, &error) < 0)
+    if (cpus && parse_count(cpus, 1, CPU_SETSIZE, &count, &error) < 0)
         return usage_error(invocation, "--cpus: %s", error.text);
+    struct surroundings surroundings = surroundings_imagine(count);
     if (!cpus && surroundings_measure(&surroundings, &error) < 0) {
         complain("%s", error.text);
         return EXIT_FAILED;

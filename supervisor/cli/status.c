@@ -55,7 +55,6 @@ static const char *colour_of(const char *state)
 
 static void fill_line(struct libscols_line *line, const json_t *compartment)
 {
-
     const json_t *gate = json_object_get(compartment, "gate");
     const char *state = text_at(compartment, "state");
 

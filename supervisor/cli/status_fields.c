@@ -19,9 +19,14 @@ double number_at(const json_t *object, const char *path)
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
+const char *string_at(const json_t *object, const char *path)
+{
+    return json_string_value(field_at(object, path));
+}
+
 const char *text_at(const json_t *object, const char *path)
 {
-    return json_string_value(field_at(object, path)) ?: "";
+    return string_at(object, path) ?: "";
 }
 
 size_t workers_ready(const json_t *compartment)

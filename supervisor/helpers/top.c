@@ -94,7 +94,7 @@ static void edit_search(struct view *view, int key)
         view->searching = false;
     else if ((key == KEY_BACKSPACE || key == DELETE || key == '\b') && length > 0)
         view->search[length - 1] = '\0';
-    else if (key < DELETE && (text_is_name(letter) || key == '-') && length < NAME_LENGTH_MAX)
+    else if (key < DELETE && text_is_name(letter) && length < NAME_LENGTH_MAX)
         memcpy(view->search + length, letter, sizeof(letter));
 }
 
@@ -136,8 +136,7 @@ static int take_reading_on_screen(struct top *top)
 {
     if (take_reading(top) == GO_ON)
         return GO_ON;
-    /* The complaint went with the screen. An upgrade is over by now; anything else is said again.
-     */
+    /* The complaint went with the screen. Unless it was an upgrade, it is now said again. */
     endwin();
     clearok(curscr, true);
     return take_reading(top);

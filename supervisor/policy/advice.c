@@ -26,8 +26,8 @@ const char *verdict_name(enum verdict verdict)
 void advice_set(struct advice *advice, const char *key, struct quantity value, const char *format,
                 ...)
 {
-    struct setting *setting = &advice->settings[advice->count++];
-    *setting = (struct setting){.key = key, .value = value};
+    struct advised_key *setting = &advice->settings[advice->count++];
+    *setting = (struct advised_key){.key = key, .value = value};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(setting->evidence, sizeof(setting->evidence), format, arguments);

@@ -48,7 +48,7 @@ enum verdict {
     VERDICT_SLOWER_THAN_PROFILE,
 };
 
-struct setting {
+struct advised_key {
     const char *key;
     struct quantity value; /* empty for a key that must go */
     char evidence[256];
@@ -63,11 +63,9 @@ struct advice {
     bool enough;
     uint64_t calls;
     struct error summary;
-    struct setting settings[SETTINGS_MAX];
+    struct advised_key settings[SETTINGS_MAX];
     size_t count;
 };
 
 void advise(const struct observed *seen, struct advice *out);
-/* As a profile has it; empty for none. */
-const char *workload_name(enum workload workload);
 const char *verdict_name(enum verdict verdict);

@@ -97,7 +97,7 @@ static double project(const struct observed *seen, const struct peak *peak,
 
 static double threads_added(const struct reading *reading, const struct shape *shape)
 {
-    double before = binds_calls(reading->seen->request.workload)
+    double before = workload_binds_calls(reading->seen->request.workload)
                         ? (double)reading->seen->size.threads
                         : fmax(reading->overlap, 1);
     return fmax(shape->threads - before, 0) * count_processes(reading->seen, shape->workers);

@@ -39,7 +39,7 @@ static double slots_fed(const struct reading *reading, enum workload workload, d
 static bool is_threaded(const struct reading *reading)
 {
     const struct observed *seen = reading->seen;
-    if (binds_calls(seen->request.workload))
+    if (workload_binds_calls(seen->request.workload))
         return seen->size.threads > 1 || seen->request.threads == COUNT_AUTO;
     return !reading->serial && reading->overlap >= 3 &&
            seen->pids_peak.highest >= reading->overlap * (double)seen->size.workers;
@@ -52,8 +52,9 @@ static enum workload choose_workload(const struct reading *reading)
         return written;
     if (cpu_share(reading) >= 0.6)
         return WORKLOAD_CPU;
-    return binds_calls(written) || reading->serial || is_threaded(reading) ? WORKLOAD_IO
-                                                                           : WORKLOAD_ASYNC;
+    return workload_binds_calls(written) || reading->serial || is_threaded(reading)
+               ? WORKLOAD_IO
+               : WORKLOAD_ASYNC;
 }
 
 struct shape shape_in_force(const struct reading *reading)
@@ -102,7 +103,7 @@ struct shape shape_pool(const struct reading *reading, double cpu)
     else if (reading->timed && (reading->crowded || reading->throttled >= 0.5))
         shape.slots = fmin(shape.slots, slots_fed(reading, shape.workload, cpu));
     shape.slots = fmax(fmin(shape.slots, (double)seen->capacity), (double)seen->reserve);
-    if (binds_calls(shape.workload) && reading->timed)
+    if (workload_binds_calls(shape.workload) && reading->timed)
         spread(reading, cpu, &shape);
     else if (seen->size.worker_slots != UNLIMITED)
         shape.slots = fmin(shape.slots, shape.workers * shape.threads);
@@ -111,7 +112,7 @@ struct shape shape_pool(const struct reading *reading, double cpu)
     return shape;
 }
 
-const char *workload_name(enum workload workload)
+static const char *workload_name(enum workload workload)
 {
     static const char *const names[] = {[WORKLOAD_NONE] = "",
                                         [WORKLOAD_CPU] = "cpu",
@@ -181,7 +182,7 @@ void advise_pool(const struct reading *reading, const struct shape *shape, doubl
     const struct observed *seen = reading->seen;
     if (reading->timed)
         advise_workload(reading, shape, advice);
-    if (reading->timed && binds_calls(shape->workload)) {
+    if (reading->timed && workload_binds_calls(shape->workload)) {
         advice_set(advice, "workers", as_count(shape->workers), "%s",
                    !is_threaded(reading)                         ? "one for each call at once"
                    : shape->workers > (double)seen->size.workers ? "each was seen to use one core"

@@ -52,8 +52,3 @@ struct shape shape_in_force(const struct reading *reading);
 double round_up(double value);
 struct quantity as_time(double seconds);
 struct quantity as_cores(double cores);
-
-static inline bool binds_calls(enum workload workload)
-{
-    return workload == WORKLOAD_CPU || workload == WORKLOAD_IO;
-}

@@ -62,7 +62,7 @@ static bool is_serial(const struct reading *reading)
     const struct observed *seen = reading->seen;
     double turn = ratio(reading->service, reading->overlap), fastest = seen->traffic.fastest;
     double least = fmax(turn - reading->cpu_wait, reading->cpu_time);
-    return !binds_calls(seen->request.workload) && fastest * 3 <= reading->service &&
+    return !workload_binds_calls(seen->request.workload) && fastest * 3 <= reading->service &&
            reading->overlap >= 3 && fastest >= least / 2 && fastest <= turn * 3 &&
            reading->runnable < 1.3;
 }
@@ -74,8 +74,8 @@ static void read_times(struct reading *reading)
     double held = traffic->usual.held + traffic->slow.held;
     double worker_seconds = traffic->busy * (double)seen->size.workers;
     reading->service = ratio(held, reading->calls);
-    reading->timed =
-        seen->measured && reading->calls > 0 && (seen->http || binds_calls(seen->request.workload));
+    reading->timed = seen->measured && reading->calls > 0 &&
+                     (seen->http || workload_binds_calls(seen->request.workload));
     if (!reading->timed)
         return;
     reading->cpu_time = fmax(seen->cpu_seconds / reading->calls, SHORTEST_TIME);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/units.h"
+
 /* What a busy scheduler may add to the quickest probe. */
 #define ALLOWANCE (50 * MILLISECOND)
 
@@ -34,13 +36,13 @@ static usec_t percentile(struct timings sorted, size_t percent)
     return sorted.items[(sorted.count * percent + 99) / 100 - 1];
 }
 
-struct pace drill_judge_pace(struct timings before, struct timings during)
+struct probe_pace drill_judge_pace(struct timings before, struct timings during)
 {
     if (before.count == 0 || during.count == 0)
-        return (struct pace){0};
+        return (struct probe_pace){0};
     qsort(before.items, before.count, sizeof(usec_t), compare_times);
     qsort(during.items, during.count, sizeof(usec_t), compare_times);
-    struct pace pace = {
+    struct probe_pace pace = {
         .median_before = percentile(before, 50),
         .median_during = percentile(during, 50),
         .bar = 2 * percentile(before, 90) + ALLOWANCE,
@@ -60,11 +62,10 @@ struct pace drill_judge_pace(struct timings before, struct timings during)
 
 bool drill_calls_suffered(struct calls before, struct calls during)
 {
-    typedef unsigned __int128 wide;
     if (before.lost == 0)
         return during.lost > 0;
     /* The lost share doubled, or the served share halved: a share above a half cannot double. */
-    wide was = (wide)before.lost * during.total, is = (wide)during.lost * before.total;
-    wide all = (wide)before.total * during.total;
+    wide_t was = (wide_t)before.lost * during.total, is = (wide_t)during.lost * before.total;
+    wide_t all = (wide_t)before.total * during.total;
     return is > 2 * was || 2 * is > all + was;
 }

@@ -31,7 +31,7 @@ struct timings {
     size_t count;
 };
 
-struct pace {
+struct probe_pace {
     usec_t median_before, median_during;
     usec_t bar; /* a probe that took longer was slow */
     size_t slow;
@@ -39,7 +39,7 @@ struct pace {
 };
 
 /* Sorts both. Nothing has suffered unless both have a probe. */
-struct pace drill_judge_pace(struct timings before, struct timings during);
+struct probe_pace drill_judge_pace(struct timings before, struct timings during);
 
 /* At a gate, over some time. */
 struct calls {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-typedef unsigned __int128 wide;
+#include "base/text.h"
 
 enum {
     CALLS_PER_CORE = 5,
@@ -17,28 +17,23 @@ enum {
             buffer_printf(steps, "%-14s = " format "\n", name, __VA_ARGS__);                       \
     } while (0)
 
-static uint64_t divide_up(wide dividend, wide divisor)
+static uint64_t divide_up(wide_t dividend, wide_t divisor)
 {
     return (uint64_t)MIN((dividend + divisor - 1) / divisor, POOL_FIGURE_MAX);
 }
 
 uint64_t pool_demand(const struct pool_request *request)
 {
-    return divide_up((wide)request->peak_rate * request->latency * (MILLION + request->headroom),
-                     (wide)MILLION * SECOND * MILLION);
-}
-
-static bool is_bound_by_pool(const struct pool_request *request)
-{
-    return request->workload == WORKLOAD_CPU || request->workload == WORKLOAD_IO;
+    return divide_up((wide_t)request->peak_rate * request->latency * (MILLION + request->headroom),
+                     (wide_t)MILLION * SECOND * MILLION);
 }
 
 static uint64_t calls_that_fill(const struct pool_request *request, uint64_t cpu)
 {
     if (!request->cpu_time || !request->io_time)
         return 0;
-    return divide_up((wide)cpu * (request->cpu_time + request->io_time),
-                     (wide)request->cpu_time * MILLION);
+    return divide_up((wide_t)cpu * (request->cpu_time + request->io_time),
+                     (wide_t)request->cpu_time * MILLION);
 }
 
 static uint64_t size_io(const struct pool_request *request, uint64_t cpu, struct buffer *steps)
@@ -56,7 +51,7 @@ static uint64_t size_io(const struct pool_request *request, uint64_t cpu, struct
         TELL(steps, "concurrency", "demand = %" PRIu64, demand);
     if (filling || demand)
         return MAX(filling, demand);
-    uint64_t guess = divide_up((wide)cpu * CALLS_PER_CORE, MILLION);
+    uint64_t guess = divide_up((wide_t)cpu * CALLS_PER_CORE, MILLION);
     TELL(steps, "concurrency", "ceil(%d x %s) = %" PRIu64, CALLS_PER_CORE, format_cpu(cpu).text,
          guess);
     return guess;
@@ -96,7 +91,7 @@ static uint64_t size_workers(const struct pool_request *request, uint64_t cores,
     }
     uint64_t threads = MAX(request->threads, 1), workers = divide_up(concurrency, threads);
     TELL(steps, "workers", "ceil(%" PRIu64 " / %" PRIu64 " thread%s) = %" PRIu64, concurrency,
-         threads, threads == 1 ? "" : "s", workers);
+         threads, text_plural(threads), workers);
     return workers;
 }
 
@@ -107,7 +102,7 @@ static uint64_t size_threads(const struct pool_request *request, uint64_t calls,
         return MAX(request->threads, 1);
     uint64_t threads = divide_up(calls, workers);
     TELL(steps, "threads", "ceil(%" PRIu64 " / %" PRIu64 " worker%s) = %" PRIu64, calls, workers,
-         workers == 1 ? "" : "s", threads);
+         text_plural(workers), threads);
     return threads;
 }
 
@@ -117,7 +112,7 @@ static uint64_t size_semaphore(const struct pool_request *request, const struct 
     uint64_t demand = pool_demand(request);
     if (request->max_concurrent)
         return as_written("max_concurrent", request->max_concurrent, steps);
-    if (is_bound_by_pool(request) && !bounds->upstreams) {
+    if (workload_binds_calls(request->workload) && !bounds->upstreams) {
         TELL(steps, "max_concurrent", "workers x threads = %" PRIu64 " x %" PRIu64 " = %" PRIu64,
              size->workers, size->threads, size->workers * size->threads);
         return size->workers * size->threads;

@@ -11,6 +11,12 @@ enum workload {
     WORKLOAD_ASYNC,
 };
 
+/* Whether each call takes a thread, so that the pool bounds how many run at once. */
+static inline bool workload_binds_calls(enum workload workload)
+{
+    return workload == WORKLOAD_CPU || workload == WORKLOAD_IO;
+}
+
 #define COUNT_AUTO (UINT64_MAX - 1)
 #define COUNT_CORES (UINT64_MAX - 2)
 

@@ -19,6 +19,16 @@ struct surroundings {
     uint64_t host_memory;
 };
 
+/* A host of that many CPUs, with no other limit. */
+static inline struct surroundings surroundings_imagine(size_t cpus)
+{
+    struct surroundings host = {
+        .cpu.value = UNLIMITED, .memory.value = UNLIMITED, .pids.value = UNLIMITED};
+    for (size_t cpu = 0; cpu < cpus; cpu++)
+        CPU_SET(cpu, &host.cpus);
+    return host;
+}
+
 static inline bool surroundings_offer_same_cpu(const struct surroundings *a,
                                                const struct surroundings *b)
 {

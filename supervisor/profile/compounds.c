@@ -139,8 +139,7 @@ static int parse_disk_rate(const struct value *value, void *field, struct error 
     struct disk_rate *rate = field;
     const char *text = value->text;
     size_t end = strlen(text), start = end;
-    /* The path may hold blanks, and so may the rate: it starts at the last word that is a number.
-     */
+    /* Both may hold blanks. The rate starts at the last word that is a number. */
     while (start > 0 &&
            !(isblank((unsigned char)text[start - 1]) && strchr("0123456789.", text[start])))
         start--;

@@ -108,10 +108,8 @@ static void skip_itself(struct draft *draft)
 {
     struct strings *after = &draft->planned->config.after;
     for (size_t i = 0; i < after->count; i++)
-        if (text_equal(after->items[i], draft->section->name)) {
-            free(after->items[i]);
-            memmove(after->items + i, after->items + i + 1, (after->count-- - i) * sizeof(char *));
-        }
+        if (text_equal(after->items[i], draft->section->name))
+            strings_remove(after, i);
 }
 
 static void derive_defaults(struct draft *draft)

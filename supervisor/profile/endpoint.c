@@ -12,8 +12,6 @@
 enum {
     HOST_LENGTH_MAX = 253,
     UPSTREAMS_MAX = 256,
-    HTTP_PORT = 80,
-    HTTPS_PORT = 443,
 };
 
 int endpoint_family(const struct endpoint *endpoint)
@@ -68,7 +66,8 @@ static int parse_host_port(const char *text, uint16_t usual_port, struct endpoin
     return parse_host(host, (size_t)(end - host), bracketed, out, error);
 }
 
-int endpoint_parse(const char *text, const char *folder, struct endpoint *out, struct error *error)
+static int parse_endpoint(const char *text, const char *folder, struct endpoint *out,
+                          struct error *error)
 {
     const char *path = text_after(text, "unix://") ?: text_after(text, "unix:");
     if (!path && strstr(text, "://"))
@@ -119,7 +118,7 @@ static int parse_listen(const struct value *value, void *field, struct error *er
 {
     if (keyword_find(value->key->keywords, value->text))
         return 0;
-    return endpoint_parse(value->text, value->folder, field, error);
+    return parse_endpoint(value->text, value->folder, field, error);
 }
 
 static void release_endpoint(void *field)
@@ -141,7 +140,7 @@ static int parse_target(char *text, const char *folder, struct endpoint *out, st
 {
     out->tls = strncasecmp(text, "https://", 8) == 0;
     if (!out->tls && strncasecmp(text, "http://", 7) != 0)
-        return endpoint_parse(text, folder, out, error);
+        return parse_endpoint(text, folder, out, error);
     char *authority = strstr(text, "://") + 3, *end = authority + strcspn(authority, "/?#@");
     if (*end && !text_equal(end, "/"))
         return fail(error, EINVAL,

@@ -1,4 +1,4 @@
-/* Every key of a profile, defined once. The parser, `reload` and the manual all read this table. */
+/* Every key of a profile, defined once. The parser and `reload` both read this table. */
 #pragma once
 
 #include "profile/profile.h"
@@ -135,10 +135,7 @@ struct key {
     size_t offset;
     unsigned change;
     enum need need;
-    const char *group;         /* set on the first key under a heading of the manual */
-    const char *initial;       /* the default, as a profile would write it */
-    const char *shown_initial; /* for the manual, where the default depends on something else */
-    const char *help;
+    const char *initial;            /* the default, as a profile would write it */
     const struct keyword *keywords; /* ends in NULL */
     uint64_t least, most;           /* a `most` of 0 leaves it to the type */
 };

@@ -60,6 +60,14 @@ struct span span_trim(struct span span)
     return span;
 }
 
+bool span_is_continued(struct span line)
+{
+    size_t backslashes = 0;
+    while (backslashes < line.length && line.text[line.length - 1 - backslashes] == '\\')
+        backslashes++;
+    return backslashes % 2 == 1;
+}
+
 void plain_spaces(char *text)
 {
     for (const char *at = text, *rest; *at; text++) {

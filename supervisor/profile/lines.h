@@ -2,12 +2,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/span.h"
 #include "base/text.h"
-
-struct span {
-    const char *text;
-    size_t length;
-};
 
 struct lines {
     const char *at, *end;
@@ -20,6 +16,8 @@ int lines_open(struct lines *lines, const char *text, size_t length, struct erro
 bool lines_next(struct lines *lines, struct span *out);
 /* Without the blanks at its ends, the invisible ones included. */
 struct span span_trim(struct span span);
+/* Whether it ends in a backslash that is not itself escaped. */
+bool span_is_continued(struct span line);
 /* Turns no-break spaces into plain ones. */
 void plain_spaces(char *text);
 /* Refuses malformed UTF-8 and control characters. */

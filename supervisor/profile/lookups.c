@@ -1,5 +1,4 @@
-/* What `check` looks up on this host. These are warnings: a thing may appear before it is needed.
- */
+/* What `check` looks up on this host. They are only warnings: a thing may yet appear. */
 #include <grp.h>
 #include <libgen.h>
 #include <limits.h>

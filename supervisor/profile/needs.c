@@ -1,5 +1,4 @@
-/* Where each key can take effect. A key that is missing or unusable gets the benefit of the doubt.
- */
+/* Where each key can take effect. One that is unusable gets the benefit of the doubt. */
 #include "profile/build.h"
 #include "profile/environment.h"
 

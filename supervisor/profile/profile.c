@@ -51,8 +51,7 @@ int profile_restore(const json_t *saved, const struct profile_options *options,
     return rebuild(source, options, out, findings);
 }
 
-/* Replaces an earlier amendment that is spelled the same, so that repeated `set`s do not pile up.
- */
+/* Replaces an earlier amendment of the same key, so that repeated `set`s do not pile up. */
 static int add_amendment(struct strings *amendments, const char *name, const char *setting)
 {
     int r = strings_printf(amendments, "%s %s", name, setting);
@@ -62,23 +61,20 @@ static int add_amendment(struct strings *amendments, const char *name, const cha
     size_t length = strcspn(newest, "=") + 1;
     for (size_t i = 0; i + 1 < amendments->count; i++)
         if (strncmp(amendments->items[i], newest, length) == 0) {
-            free(amendments->items[i]);
-            memmove(amendments->items + i, amendments->items + i + 1,
-                    (amendments->count-- - i) * sizeof(char *));
+            strings_remove(amendments, i);
             break;
         }
     return 0;
 }
 
 /* Under keep_going, only what the amendment itself breaks counts against it. */
-static int keep_new_errors(const struct profile *old, const struct profile *new, const char *name,
-                           struct findings *findings)
+static int keep_new_errors(const struct profile *old, const struct profile *amended,
+                           const char *name, struct findings *findings)
 {
-    auto_strings struct strings all = findings->errors;
     int r = 0;
-    findings->errors = (struct strings){0};
-    for (size_t i = 0; i < new->compartment_count &&r == 0; i++) {
-        const struct compartment_config *config = &new->compartments[i].config;
+    strings_free(&findings->errors);
+    for (size_t i = 0; i < amended->compartment_count && r == 0; i++) {
+        const struct compartment_config *config = &amended->compartments[i].config;
         const struct planned *before = profile_find(old, config->name);
         if (config->invalid &&
             (text_equal(config->name, name) || !before || !before->config.invalid))

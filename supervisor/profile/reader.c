@@ -23,14 +23,6 @@ static bool is_comment(struct span line)
     return line.length > 0 && (*line.text == ';' || *line.text == '#');
 }
 
-static bool is_continued(struct span line)
-{
-    size_t backslashes = 0;
-    while (backslashes < line.length && line.text[line.length - 1 - backslashes] == '\\')
-        backslashes++;
-    return backslashes % 2 == 1;
-}
-
 static bool next_uncommented(struct lines *lines, struct span *line)
 {
     while (lines_next(lines, line)) {
@@ -46,7 +38,7 @@ static void join_lines(struct reader *reader, struct span line)
 {
     reader->line.length = reader->last_join = 0;
     for (bool more = true; more;) {
-        more = is_continued(line);
+        more = span_is_continued(line);
         line = span_trim((struct span){line.text, line.length - more});
         if (reader->line.length > 0 && line.length > 0 && reader->line.length <= PROFILE_LINE_MAX) {
             buffer_add(&reader->line, " ");

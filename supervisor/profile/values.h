@@ -60,8 +60,12 @@ int value_check_words(const char *text, bool command, struct error *error);
 /* Whether two texts give the same words in every environment. */
 bool value_same_words(const char *a, const char *b, bool command);
 
-int endpoint_parse(const char *text, const char *folder, struct endpoint *out, struct error *error);
-/* Whether it is a numeric address, and of which family. */
+enum {
+    HTTP_PORT = 80,
+    HTTPS_PORT = 443,
+};
+
+/* AF_UNSPEC for a host name. */
 int endpoint_family(const struct endpoint *endpoint);
 /* Appends a spelling that is the same for all the ways to write one address. */
 void endpoint_identify(const struct endpoint *endpoint, struct buffer *out);

@@ -3,10 +3,6 @@
 #include "base/cpulist.h"
 #include "profile/build.h"
 
-enum {
-    HTTPS_PORT = 443,
-};
-
 static uint64_t usable_cpus(const cpu_set_t *cpuset, const struct surroundings *surroundings)
 {
     cpu_set_t usable = surroundings->cpus;

@@ -3,8 +3,6 @@
 
 #include "profile/build.h"
 
-typedef unsigned __int128 wide;
-
 /* Less than any real server needs, so that the warning is seldom wrong. */
 #define WORKER_MEMORY_LEAST ((uint64_t)4 << 20)
 #define JVM_MEMORY_LEAST ((uint64_t)48 << 20)
@@ -100,7 +98,7 @@ static void warn_of_memory(struct build *build, const struct draft *draft)
                       format_size(config->memory).text, processes, config->name,
                       format_size(planned->size.worker_memory).text);
     if (config->replace == REPLACE_START_FIRST &&
-        (wide)footprint * (processes + 1) > config->memory)
+        (wide_t)footprint * (processes + 1) > config->memory)
         draft_warning(build, draft, KEY_MEMORY,
                       "memory = %s leaves %s no room for start-first: %" PRIu64 " workers overlap, "
                       "and each may take %s (%s); make room, or set replace = stop-first",
@@ -114,7 +112,7 @@ static void warn_of_demand(struct build *build, const struct draft *draft)
     const struct pool_request *pool = &config->pool;
     const struct pool_size *size = &draft->planned->size;
     uint64_t cpu =
-        (uint64_t)MIN((wide)pool->peak_rate * pool->cpu_time / SECOND, MILLION * MILLION);
+        (uint64_t)MIN((wide_t)pool->peak_rate * pool->cpu_time / SECOND, MILLION * MILLION);
     uint64_t demand = pool_demand(pool);
     if (cpu > size->cpu)
         draft_warning(build, draft, KEY_PEAK_RATE,
@@ -150,8 +148,8 @@ static void warn_of_queue(struct build *build, const struct draft *draft)
                       "the queue of %s can hold stale work: a caller may wait %s for a call that "
                       "is given up after %s; lower max_wait",
                       config->name, format_time(gate->max_wait).text, format_time(patience).text);
-    wide served =
-        service ? (wide)size->max_concurrent * (gate->max_wait / service + 1) : UINT64_MAX;
+    wide_t served =
+        service ? (wide_t)size->max_concurrent * (gate->max_wait / service + 1) : UINT64_MAX;
     if (draft->given[KEY_MAX_QUEUE] && size->max_queue > served)
         draft_warning(build, draft, KEY_MAX_QUEUE,
                       "the queue of %s can hold stale work: at %s a call, only %" PRIu64

@@ -238,7 +238,7 @@ static void any_advice_can_be_pasted(void **state)
         CLEANUP(findings_free) struct findings findings = {0};
         advise(&seen, &advice);
         for (size_t i = 0; i < advice.count; i++) {
-            const struct setting *setting = &advice.settings[i];
+            const struct advised_key *setting = &advice.settings[i];
             strings_printf(&settings, "%s=%s", setting->key, setting->value.text);
             assert_true(setting->evidence[0] && !strstr(setting->evidence, "nan"));
         }

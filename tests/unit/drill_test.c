@@ -23,7 +23,7 @@ static void add(struct series *series, size_t times, usec_t milliseconds)
         series->items[series->count++] = milliseconds * MILLISECOND;
 }
 
-static struct pace judge(struct series before, struct series during)
+static struct probe_pace judge(struct series before, struct series during)
 {
     return drill_judge_pace((struct timings){before.items, before.count},
                             (struct timings){during.items, during.count});

@@ -32,10 +32,7 @@ static inline int fixture_setup(void **state)
 {
     struct fixture *fixture = *state = calloc(1, sizeof(*fixture));
     strcpy(fixture->folder, "/tmp/bulkhead-unit.XXXXXX"); /* NOLINT: it fits */
-    fixture->host = (struct surroundings){
-        .cpu.value = UNLIMITED, .memory.value = UNLIMITED, .pids.value = UNLIMITED};
-    for (size_t cpu = 0; cpu < 8; cpu++)
-        CPU_SET(cpu, &fixture->host.cpus);
+    fixture->host = surroundings_imagine(8);
     fixture->options.surroundings = &fixture->host;
     return mkdtemp(fixture->folder) ? chdir(fixture->folder) : -1;
 }

@@ -100,9 +100,7 @@ void conversion_verify(struct conversion *conversion, struct profile_source *sou
 {
     CLEANUP(findings_free) struct findings findings = {0};
     CLEANUP(profile_unref) struct profile *profile = NULL;
-    struct surroundings anywhere = {
-        .cpu.value = UNLIMITED, .memory.value = UNLIMITED, .pids.value = UNLIMITED};
-    CPU_SET(0, &anywhere.cpus);
+    struct surroundings anywhere = surroundings_imagine(1);
     source->sealed = true;
     source->name = strdup("profile");
     if (!conversion_check(conversion, source->name ? 0 : -ENOMEM) ||

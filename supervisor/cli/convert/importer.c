@@ -8,7 +8,8 @@ enum {
     SUFFIX_ROOM = 6,
 };
 
-const char *importer_name(struct importer *importer, const char *wanted, struct place place)
+const char *importer_begin_compartment(struct importer *importer, const char *wanted,
+                                       struct place place)
 {
     struct conversion *conversion = importer->conversion;
     char base[NAME_LENGTH_MAX + 1];

@@ -13,8 +13,10 @@ struct importer {
     size_t compartments;
 };
 
-/* A free compartment's name that is as close to `wanted` as the rules allow. */
-const char *importer_name(struct importer *importer, const char *wanted, struct place place);
+/* Opens a compartment, under a free name as close to `wanted` as the rules allow, and gives that.
+ */
+const char *importer_begin_compartment(struct importer *importer, const char *wanted,
+                                       struct place place);
 /* These append a line of the profile. */
 void importer_set(struct importer *importer, const char *key, const char *format, ...)
     PRINTF_LIKE(3, 4);

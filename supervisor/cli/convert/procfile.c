@@ -117,7 +117,7 @@ static void write_type(struct procfile *procfile, const struct process_type *typ
     struct importer *importer = procfile->importer;
     auto_variables struct variables assigned = {0};
     const char *program = find_program(type->command, &assigned);
-    const char *name = importer_name(importer, type->name, type->place);
+    const char *name = importer_begin_compartment(importer, type->name, type->place);
     importer_inspect_command(importer, type->command, type->place);
     if (program) {
         importer_set(importer, "command", "%s", program);
@@ -177,11 +177,9 @@ static const char *whole_line(struct conversion *conversion, struct lines *lines
 {
     struct buffer text = {0};
     for (bool more = true; more;) {
-        size_t backslashes = 0;
-        while (backslashes < line.length && line.text[line.length - 1 - backslashes] == '\\')
-            backslashes++;
-        buffer_append(&text, line.text, line.length - backslashes % 2);
-        more = backslashes % 2 && lines_next(lines, &line);
+        more = span_is_continued(line);
+        buffer_append(&text, line.text, line.length - more);
+        more = more && lines_next(lines, &line);
     }
     struct span whole = span_trim((struct span){buffer_text(&text), text.length});
     if (whole.length > 0)
