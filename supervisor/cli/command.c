@@ -3,28 +3,16 @@
 #include <getopt.h>
 
 #include "base/text.h"
+#include "cli/help.h"
 
 enum {
     FIRST_LONG_OPTION = 256,
-    HELP_COLUMN = 22,
+    GO_ON = -1,
 };
-
-static const struct command_option common_options[] = {
-    {"instance", 'i', "NAME", "which supervisor (default: $BULKHEAD_INSTANCE, else default)"},
-    {"help", 'h', NULL, "show this help"},
-};
-
-static size_t count_options(const struct command *command)
-{
-    size_t count = 0;
-    while (count < COMMAND_OPTIONS_MAX && command->options[count].name)
-        count++;
-    return count;
-}
 
 const char *option_value(const struct invocation *invocation, const char *name)
 {
-    for (size_t i = 0; i < count_options(invocation->command); i++)
+    for (size_t i = 0; i < command_option_count(invocation->command); i++)
         if (text_equal(invocation->command->options[i].name, name))
             return invocation->values[i];
     return NULL;
@@ -49,42 +37,9 @@ bool use_colour(int fd)
     return isatty(fd) && !(refusal && *refusal) && !text_equal(getenv("TERM"), "dumb");
 }
 
-static void print_option(const struct command_option *option)
-{
-    int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
-    width += printf("--%s %s", option->name, option->value_name ? option->value_name : "");
-    printf("%*s %s\n", MAX(HELP_COLUMN - width, 0), "", option->help);
-}
-
-static void print_command_help(const struct command *command)
-{
-    printf("Usage: bulkhead %s [OPTION...] %s\n\n%s.\n", command->name,
-           command->operands ? command->operands : "",
-           command->summary ? command->summary : "For the supervisor's own use");
-    if (command->details)
-        printf("\n%s\n", command->details);
-    printf("\nOptions:\n");
-    for (size_t i = 0; i < count_options(command); i++)
-        print_option(&command->options[i]);
-    for (size_t i = 0; i < LENGTH(common_options); i++)
-        print_option(&common_options[i]);
-}
-
-static void print_overview(const struct command *const *commands, FILE *out)
-{
-    fprintf(out, "Usage: bulkhead [-i INSTANCE] COMMAND [ARGUMENT...]\n\n"
-                 "Runs each dependency's workers in a compartment with limits of its own.\n\n"
-                 "Commands:\n");
-    for (; *commands; commands++)
-        if ((*commands)->summary)
-            fprintf(out, "  %-9s %s\n", (*commands)->name, (*commands)->summary);
-    fprintf(out, "\n'bulkhead COMMAND --help' tells more; 'bulkhead --version' gives the version.\n"
-                 "Exit status: 0 done, 1 failed, 2 bad usage or profile, 3 no supervisor.\n");
-}
-
 struct option_table {
-    struct option longs[COMMAND_OPTIONS_MAX + LENGTH(common_options) + 1];
-    char letters[2 * (COMMAND_OPTIONS_MAX + LENGTH(common_options)) + 2];
+    struct option longs[COMMAND_OPTIONS_MAX + COMMON_OPTION_COUNT + 1];
+    char letters[2 * (COMMAND_OPTIONS_MAX + COMMON_OPTION_COUNT) + 3];
     size_t count;
 };
 
@@ -104,24 +59,26 @@ static int bad_option(const struct invocation *invocation, int code, char **argv
     if (code == ':')
         return usage_error(invocation, "%s needs a value", argv[optind - 1]);
     if (text_after(argv[optind - 1], "--") || optopt == 0)
-        return usage_error(invocation, "unknown option %s", argv[optind - 1]);
+        return help_refuse_option(invocation, argv[optind - 1]);
     return usage_error(invocation, "unknown option -%c", optopt);
 }
 
-static int parse_and_run(struct invocation *invocation, int argc, char **argv)
+/* Gives GO_ON with the operands from `optind` on, or the exit status. */
+static int parse_options(struct invocation *invocation, int argc, char **argv)
 {
     const struct command *command = invocation->command;
-    struct option_table table = {.letters = ":"};
-    size_t own = count_options(command);
+    struct option_table table = {0};
+    snprintf(table.letters, sizeof(table.letters), "%s:", command->ends_in_command ? "+" : "");
+    size_t own = command_option_count(command);
     for (size_t i = 0; i < own; i++)
         table_add(&table, &command->options[i]);
-    for (size_t i = 0; i < LENGTH(common_options); i++)
+    for (size_t i = 0; i < COMMON_OPTION_COUNT; i++)
         table_add(&table, &common_options[i]);
 
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, table.letters, table.longs, NULL)) != -1;) {
         if (code == 'h') {
-            print_command_help(command);
+            help_print_command(command);
             return EXIT_DONE;
         }
         if (code == '?' || code == ':')
@@ -132,6 +89,22 @@ static int parse_and_run(struct invocation *invocation, int argc, char **argv)
             if (table.longs[i].val == code)
                 invocation->values[i] = optarg ? optarg : "";
     }
+    return GO_ON;
+}
+
+static int parse_and_run(struct invocation *invocation, int argc, char **argv)
+{
+    const struct command *command = invocation->command;
+    int status = parse_options(invocation, argc, argv);
+    if (status == GO_ON && command->ends_in_command && optind < argc) {
+        /* Options may also follow the first operand, which then moves up to the others. */
+        argc -= optind;
+        argv += optind;
+        status = parse_options(invocation, argc, argv);
+        argv[--optind] = argv[0];
+    }
+    if (status != GO_ON)
+        return status;
 
     int count = argc - optind;
     invocation->operands = argv + optind;
@@ -144,6 +117,32 @@ static int parse_and_run(struct invocation *invocation, int argc, char **argv)
         return usage_error(invocation, "the instance name '%s' is not 1 to %d of A-Z a-z 0-9 _ -",
                            invocation->instance, NAME_LENGTH_MAX);
     return command->run(invocation);
+}
+
+static const struct command *find_command(const struct command *const *commands, const char *name)
+{
+    while (*commands && !text_equal((*commands)->name, name))
+        commands++;
+    return *commands;
+}
+
+/* `topic` is a command's name, or NULL. */
+static int give_help(const struct command *const *commands, const char *topic)
+{
+    const struct command *command = find_command(commands, topic);
+    if (command)
+        help_print_command(command);
+    else if (topic)
+        return help_refuse_command(commands, topic);
+    else
+        help_print_overview(commands, stdout);
+    return EXIT_DONE;
+}
+
+static int give_version(void)
+{
+    printf("bulkhead %s\n", BULKHEAD_VERSION);
+    return EXIT_DONE;
 }
 
 static int dispatch(const struct command *const *commands, int argc, char **argv)
@@ -160,28 +159,25 @@ static int dispatch(const struct command *const *commands, int argc, char **argv
         .command_line = argv,
     };
     for (int code; (code = getopt_long(argc, argv, "+:i:hV", leading, NULL)) != -1;) {
-        if (code == 'i') {
-            invocation.instance = optarg;
-        } else if (code == 'h') {
-            print_overview(commands, stdout);
-            return EXIT_DONE;
-        } else if (code == 'V') {
-            printf("bulkhead %s\n", BULKHEAD_VERSION);
-            return EXIT_DONE;
-        } else {
+        if (code == 'h')
+            return give_help(commands, NULL);
+        if (code == 'V')
+            return give_version();
+        if (code != 'i')
             return bad_option(&invocation, code, argv);
-        }
+        invocation.instance = optarg;
     }
     if (optind == argc) {
-        print_overview(commands, stderr);
+        help_print_overview(commands, stderr);
         return EXIT_USAGE;
     }
-    for (; *commands; commands++)
-        if (text_equal((*commands)->name, argv[optind])) {
-            invocation.command = *commands;
-            return parse_and_run(&invocation, argc - optind, argv + optind);
-        }
-    return usage_error(&invocation, "unknown command '%s'", argv[optind]);
+    if (text_equal(argv[optind], "help"))
+        return give_help(commands, argv[optind + 1]);
+    if (text_equal(argv[optind], "version"))
+        return give_version();
+    invocation.command = find_command(commands, argv[optind]);
+    return invocation.command ? parse_and_run(&invocation, argc - optind, argv + optind)
+                              : help_refuse_command(commands, argv[optind]);
 }
 
 int command_dispatch(const struct command *const *commands, int argc, char **argv)

@@ -31,6 +31,7 @@ struct command {
     const char *name;
     const char *operands; /* as the usage line shows them */
     int least, most;      /* how many; `most` may be ANY_NUMBER */
+    bool ends_in_command; /* from the second operand on, nothing is an option of ours */
     const char *summary;  /* one line, for the list of commands; NULL hides the command */
     const char *details;  /* wrapped text for --help, or NULL */
     struct command_option options[COMMAND_OPTIONS_MAX];

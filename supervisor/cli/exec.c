@@ -16,6 +16,7 @@ const struct command exec_command = {
     .operands = "NAME -- COMMAND...",
     .least = 2,
     .most = ANY_NUMBER,
+    .ends_in_command = true,
     .summary = "Run a command inside a compartment, as a worker would be",
     .details =
         "It gets the compartment's limits, user, directory, environment and confinement, and this\n"

@@ -6,10 +6,14 @@ static int run(const struct invocation *invocation)
 {
     int number;
     struct error error;
-    if (parse_signal(invocation->operands[1], &number, &error) < 0)
-        return usage_error(invocation, "%s", error.text);
-    return client_call_named(invocation,
-                             &(struct call){.arguments = json_pack("{s:i}", "signal", number)});
+    const char *name = invocation->operands[0], *signal = invocation->operands[1];
+    if (parse_signal(signal, &number, &error) == 0)
+        return client_call_named(invocation,
+                                 &(struct call){.arguments = json_pack("{s:i}", "signal", number)});
+    /* supervisorctl and kill take them the other way round. */
+    if (parse_signal(name, &number, &(struct error){0}) == 0)
+        error_describe(&error, 0, "the name comes first: bulkhead signal %s %s", signal, name);
+    return usage_error(invocation, "%s", error.text);
 }
 
 const struct command signal_command = {

@@ -124,9 +124,8 @@ const struct command status_command = {
     .operands = "[NAME...]",
     .most = ANY_NUMBER,
     .summary = "Show each compartment's state, and its use against its limits",
-    .details = "SLOTS is a gate's calls in flight, its max_concurrent and its queue. NOTE says "
-               "what is or\n"
-               "was wrong.",
+    .details = "CPU is the quota; `top` shows its use. SLOTS is a gate's calls in flight, its\n"
+               "max_concurrent and its queue. NOTE says what is or was wrong.",
     .options = {{"json", 0, NULL, "everything, with each worker's pid, as JSON"}},
     .run = run,
 };

@@ -76,7 +76,12 @@ static void refuse_kind(const struct reading *reading, struct place place, const
     struct suggestion suggestion = {.typed = kind};
     for (const struct keyword *known = section_kinds; known->text; known++)
         suggestion_consider(&suggestion, known->text);
-    if (suggestion.best)
+    if (same_word(kind, "program") || same_word(kind, "supervisord"))
+        report_error(report, NULL, place,
+                     "'%s' is a section of supervisord's; convert the file with bulkhead import, "
+                     "or write [compartment NAME]",
+                     kind);
+    else if (suggestion.best)
         report_error(report, fault_of_header(reading, text_equal(suggestion.best, "defaults")),
                      place, "unknown section '%s'; did you mean '%s'?", kind, suggestion.best);
     else

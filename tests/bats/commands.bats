@@ -40,6 +40,26 @@ other_is_untouched() { holds other ".workers[0].pid == $OTHER and .state == \"ru
 	done
 }
 
+@test "a slip, or another supervisor's word, is answered with what was meant" {
+	[[ $(bulkhead help) == "$(bulkhead --help)" && $(bulkhead help run) == "$(bulkhead run --help)" ]]
+	[[ $(bulkhead version) == "$(bulkhead --version)" ]]
+	echo '[program:web]' >old.conf
+	while IFS='|' read -r line meant; do
+		read -ra words <<<"$line"
+		run -2 bulkhead "${words[@]}"
+		[[ $output == *"$meant"* ]]
+	done <<-'END'
+		stauts|did you mean 'status'?
+		help stauts|did you mean 'status'?
+		list|did you mean 'status'?
+		reread|did you mean 'reload --dry-run'?
+		shutdown|TERM
+		status --jsno|did you mean --json?
+		signal HUP app|bulkhead signal app HUP
+		check old.conf|bulkhead import
+	END
+}
+
 @test "without a supervisor, each command exits 3 and names the instance" {
 	for line in status 'status --json' {start,stop,restart,kill,freeze,thaw}' app' 'signal app HUP' 'exec app -- true'; do
 		read -ra words <<<"$line"
@@ -181,6 +201,7 @@ other_is_untouched() { holds other ".workers[0].pid == $OTHER and .state == \"ru
 	run -0 bulkhead exec app -- cat /proc/self/cgroup /proc/self/status
 	[[ $output == *"bulkhead.$BULKHEAD_INSTANCE/app.workers/"* && $output == *$'Seccomp:\t2'* ]]
 	run -137 bulkhead exec app -- hog leak 256 exit 0
+	[[ $(bulkhead exec app -i "$BULKHEAD_INSTANCE" echo -h -i other -- x) == '-h -i other -- x' ]]
 	run -127 bulkhead exec app -- no-such-program
 	holds app '.restarts == 0'
 }

@@ -137,6 +137,17 @@ static void a_procfile_gets_a_shell_only_where_it_needs_one(void **state)
         assert_imports("Procfile", cases[i][0], cases[i][1]);
 }
 
+static void a_file_of_nested_settings_is_no_procfile(void **state)
+{
+    (void)state;
+    assert_imports("ecosystem.config.js", "module.exports = {\n  apps: [{\n    name: 'api',\n",
+                   "ecosystem.config.js:2: this is neither");
+    assert_imports("compose.yml", "version: '3'\nservices:\n\n  web:\n    image: shop\n",
+                   "compose.yml:4: this is neither");
+    assert_imports("/dev/stdin", "  web: a\n  junk\n  worker: b\n", "[compartment worker]");
+    assert_imports("Procfile", "junk\n  web: a\n", "[compartment web]");
+}
+
 static void yaml_keeps_text_as_text(void **state)
 {
     auto_buffer struct buffer out = {0};
@@ -193,6 +204,7 @@ int main(void)
         cmocka_unit_test(any_input_gives_a_valid_profile_or_names_its_own_line),
         cmocka_unit_test(settings_are_carried_over),
         cmocka_unit_test(a_procfile_gets_a_shell_only_where_it_needs_one),
+        cmocka_unit_test(a_file_of_nested_settings_is_no_procfile),
         cmocka_unit_test(yaml_keeps_text_as_text),
         PROFILE_TEST(pods_together_never_have_more_than_a_resource),
     };

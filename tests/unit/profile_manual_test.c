@@ -11,11 +11,14 @@ static void each_key_has_its_row_in_order(void **state)
     const char *row = strstr(page.data, "\n## Keys");
     assert_non_null(row);
     for (const struct key *key = profile_keys; key < profile_keys + KEY_COUNT; key++) {
-        auto_free char *start = text_printf("\n| `%s` | %s%s%s", key->name, key->initial ? "`" : "",
-                                            key->initial ?: "", key->initial ? "`" : "");
+        char name[64] = "", initial[128] = "";
         row = strstr(row + 1, "\n| `");
-        if (!row || !text_after(row, start))
-            fail_msg("the next row should start with%s", start);
+        assert_non_null(row);
+        assert_int_equal(sscanf(row, " | `%63[^`]` |%127[^|]", name, initial), 2);
+        assert_string_equal(name, key->name);
+        auto_free char *quoted = text_printf("`%s`", key->initial ?: "");
+        if (key->initial && !strstr(initial, quoted))
+            fail_msg("the default of %s is %s", name, quoted);
     }
     assert_null(strstr(row + 1, "\n| `"));
 }

@@ -121,7 +121,7 @@ void importer_begin_defaults(struct importer *importer)
 /* A Procfile has no sections, and a supervisord file starts with one or with a mistake. */
 static bool is_procfile(const struct import_input *input, struct lines lines)
 {
-    bool named = strcasestr(basename(input->name), "procfile");
+    bool named = procfile_is_named(input);
     for (struct span line; lines_next(&lines, &line);) {
         line = span_trim(line);
         if (line.length > 0 && *line.text == '[')

@@ -36,3 +36,5 @@ void importer_begin_defaults(struct importer *importer);
 
 void supervisord_import(struct importer *importer);
 void procfile_import(struct importer *importer);
+/* Whether its name says that it is a Procfile, which leaves no need to judge by its lines. */
+bool procfile_is_named(const struct import_input *input);

@@ -145,7 +145,8 @@ static void write_type(struct procfile *procfile, const struct process_type *typ
     }
 }
 
-static void add_type(struct procfile *procfile, const char *line, struct place place)
+/* Gives whether the line is NAME: COMMAND. */
+static bool add_type(struct procfile *procfile, const char *line, struct place place)
 {
     struct conversion *conversion = procfile->importer->conversion;
     size_t length = strspn(line, NAME_CHARACTERS), position;
@@ -154,7 +155,7 @@ static void add_type(struct procfile *procfile, const char *line, struct place p
         *colon ? span_trim((struct span){colon + 1, strlen(colon + 1)}) : (struct span){0};
     if (length == 0 || *colon != ':' || command.length == 0) {
         conversion_note(conversion, place, "this line is left out, since it is not NAME: COMMAND");
-        return;
+        return false;
     }
     const char *name = conversion_format(conversion, "%.*s", (int)length, line);
     struct process_type *type = NULL;
@@ -170,6 +171,7 @@ static void add_type(struct procfile *procfile, const char *line, struct place p
         *type = (struct process_type){name, command.text, place};
     else
         conversion_check(conversion, -ENOMEM);
+    return true;
 }
 
 /* With the lines that a \ joins to it, as in a shell. */
@@ -187,6 +189,11 @@ static const char *whole_line(struct conversion *conversion, struct lines *lines
     return conversion_keep(conversion, &text);
 }
 
+bool procfile_is_named(const struct import_input *input)
+{
+    return strcasestr(basename(input->name), "procfile");
+}
+
 static void read_types(struct procfile *procfile)
 {
     struct conversion *conversion = procfile->importer->conversion;
@@ -196,16 +203,25 @@ static void read_types(struct procfile *procfile)
     struct error error;
     if (lines_open(&lines, buffer_text(input->bytes), input->bytes->length, &error) < 0)
         return;
+    /* Of the line before, if that was left out. What nests under such a line is YAML or code. */
+    size_t outer_indent = SIZE_MAX;
     for (struct span line; lines_next(&lines, &line) && !conversion_is_spent(conversion, place);) {
+        size_t indent = strspn(line.text, " \t");
         line = span_trim(line);
         place.line = lines.number;
         if (line.length == 0 || *line.text == '#')
             continue;
+        if (indent > outer_indent && !procfile_is_named(input)) {
+            conversion_error(conversion, place,
+                             "this is neither a supervisord file nor a Procfile, since its lines "
+                             "nest; write the profile by hand, as docs/migrating.md shows for pm2");
+            return;
+        }
         const char *text = whole_line(conversion, &lines, line);
         if (span_check((struct span){text, strlen(text)}, &error) < 0)
             conversion_error(conversion, place, "%s", error.text);
         else
-            add_type(procfile, text, place);
+            outer_indent = add_type(procfile, text, place) ? SIZE_MAX : indent;
     }
 }
 
