@@ -1,9 +1,11 @@
-/* The system call filters of workers. They allow what they do not name. */
+/* System call filters. A list of calls that is no `struct strings` ends in NULL. */
 #pragma once
 
 #include "base/strings.h"
 
-/* The default deny list, less `allowed`. */
+/* For workers: denies the default list, less `allowed`. */
 int filter_load_default(const struct strings *allowed);
-/* A further filter that denies these calls, a list that ends in NULL. */
+/* For workers: a further filter that denies these too. */
 int filter_load_denials(char *const *denied);
+/* For helpers: denies all but these and what any threaded program calls. */
+int filter_load_allowances(const char *const *allowed);
