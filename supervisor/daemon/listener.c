@@ -1,6 +1,7 @@
 #include "daemon/listener.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <netdb.h>
 #include <sys/stat.h>
@@ -70,19 +71,57 @@ static void remove_if_stale(const struct address *address)
         unlink(address->local.sun_path);
 }
 
-static int set_access(const struct listen_request *request, struct error *error)
+/* The group that a new socket gets there. */
+static gid_t default_group(const char *path)
+{
+    char folder[PATH_MAX];
+    struct stat status;
+    snprintf(folder, sizeof(folder), "%s", path);
+    bool inherits = stat(dirname(folder), &status) == 0 && status.st_mode & S_ISGID;
+    return inherits ? status.st_gid : getegid();
+}
+
+/*
+ * A bound socket's own inode has a group and a mode that mean nothing. They hold those of its path
+ * from before a change, for whoever gives the socket up.
+ */
+static void note_access(int fd, const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0 && fchmod(fd, status.st_mode & ALLPERMS) == 0)
+        (void)!fchown(fd, (uid_t)-1, status.st_gid);
+}
+
+static void restore_access(int fd)
+{
+    struct address address;
+    struct stat noted;
+    if (listener_address(fd, &address) < 0 || address.any.sa_family != AF_UNIX ||
+        fstat(fd, &noted) < 0)
+        return;
+    (void)!lchown(address.local.sun_path, (uid_t)-1, noted.st_gid);
+    (void)!fchmodat(AT_FDCWD, address.local.sun_path, noted.st_mode & ALLPERMS,
+                    AT_SYMLINK_NOFOLLOW);
+}
+
+static int set_access(int fd, const struct listen_request *request, bool reused,
+                      struct error *error)
 {
     const char *path = request->endpoint->path;
-    gid_t group;
+    gid_t group = default_group(path);
     int r = request->group ? identity_find_group(request->group, &group, error) : 0;
     if (r < 0)
         return r;
-    if (request->group && lchown(path, (uid_t)-1, group) < 0)
-        return fail_errno(error, errno, "cannot give %s to the group %s", path, request->group);
+    note_access(fd, path);
+    if ((request->group || reused) && lchown(path, (uid_t)-1, group) < 0)
+        return fail_errno(error, errno, "cannot give %s to the group %s", path,
+                          request->group ?: format_count(group).text);
     mode_t mode = request->mode != NOT_SET ? (mode_t)request->mode : request->group ? 0660 : 0600;
-    if (fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) < 0)
-        return fail_errno(error, errno, "cannot set the mode of %s", path);
-    return 0;
+    if (fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) == 0)
+        return 0;
+    r = fail_errno(error, errno, "cannot set the mode of %s", path);
+    restore_access(fd);
+    return r;
 }
 
 static int bind_new(const struct address *address)
@@ -109,7 +148,7 @@ int listener_open(const struct listen_request *request, int reusable, struct err
         return fail_errno(error, reused ? -errno : fd, "cannot listen on %s",
                           address_format(&address, shown));
     /* Before listen(), so that nobody connects under the wrong mode. */
-    r = request->endpoint->path ? set_access(request, error) : 0;
+    r = request->endpoint->path ? set_access(fd, request, reused, error) : 0;
     if (r == 0 && listen(fd, INT_MAX) < 0)
         r = fail_errno(error, errno, "cannot listen on %s", address_format(&address, shown));
     if (r < 0 && !reused)
@@ -134,7 +173,9 @@ void listener_discard(int *fd)
 
 void listener_abandon(int *opened, int *reusable)
 {
-    if (!listeners_are_one(*opened, *reusable))
+    if (listeners_are_one(*opened, *reusable))
+        restore_access(*opened);
+    else
         listener_discard(opened);
     close_fd(opened);
     close_fd(reusable);

@@ -115,3 +115,16 @@ print(errno.errorcode[ctypes.get_errno()])' "$2"
 	supervise_small <<<$'[compartment app]\ncommand = hog'
 	[[ $(stat -c '%u %a' "/run/bulkhead/$BULKHEAD_INSTANCE/control") == '0 '[67]00 ]]
 }
+
+@test "a refused reload leaves a socket's mode and group alone, and a group that is taken out goes" {
+	profile() { printf '%s\n' '[compartment app]' 'command = sleep 300' 'listen = ./socket' 'protocol = direct' "$@"; }
+	rewrite() { printf '%s\n' '[defaults]' 'cpu = 1' 'memory = 64M' "$(profile "$@")" >profile.ini; }
+	other=('[compartment other]' 'command = sleep 300')
+	supervise_small < <(profile 'listen_mode = 660' 'listen_group = daemon' "${other[@]}")
+	rewrite 'listen_mode = 666' 'listen_group = nogroup' "${other[@]}" 'log = no/such/folder'
+	run -1 bulkhead reload
+	[[ $(stat -c '%a %G' socket) == '660 daemon' ]]
+	rewrite 'listen_mode = 660' "${other[@]}"
+	bulkhead reload
+	[[ $(stat -c '%a %G' socket) == '660 root' ]]
+}
