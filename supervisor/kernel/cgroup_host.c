@@ -7,8 +7,11 @@
 #include "base/files.h"
 #include "base/text.h"
 
+#define CGROUPFS "/sys/fs/cgroup"
+
 enum {
     MEMBERSHIP_SIZE_MAX = 1 << 20,
+    PROCESS_LIST_SIZE_MAX = 64 << 20,
 };
 
 const char *controller_name(enum controller controller, bool v2)
@@ -71,6 +74,9 @@ static char *own_cgroup(const char *membership, const char *controller, bool v2)
 /* A container may have only a part of the hierarchy mounted, which the path then starts above. */
 static char *locate(const char *mount, const char *start)
 {
+    /* Outside this cgroup namespace, and so outside what is mounted for it. */
+    if (text_after(start, "/../") || text_equal(start, "/.."))
+        start = "";
     for (;; start = strchrnul(start + 1, '/')) {
         char *directory = text_printf("%s%s", mount, start);
         if (!directory || !*start || access(directory, F_OK) == 0)
@@ -96,32 +102,42 @@ static int add_hierarchy(struct cgroup_host *host, enum controller controller, c
     return added->mount && added->directory ? 0 : -ENOMEM;
 }
 
-/* libcgroup's other codes say that something is not mounted, which is an answer. */
-static int failure_in(int code)
-{
-    return code == ECGOTHER && cgroup_get_last_errno() != ENOENT
-               ? as_negative(cgroup_get_last_errno())
-               : 0;
-}
-
+/* With `listed` false, libcgroup has no list of mounts to ask. */
 static int find_controller(struct cgroup_host *host, enum controller controller,
-                           const char *membership)
+                           const char *membership, bool listed)
 {
-    static const char *const v2_mounts[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified"};
+    static const char *const v2_mounts[] = {CGROUPFS, CGROUPFS "/unified"};
     for (size_t i = 0; controller == CONTROLLER_TRACKING && i < LENGTH(v2_mounts); i++)
         if (is_v2(v2_mounts[i]))
             return add_hierarchy(host, controller, v2_mounts[i], membership);
+    bool unified = text_equal(host->hierarchies[0].mount, CGROUPFS) && host->hierarchies[0].v2;
+    if (!listed)
+        return unified ? add_hierarchy(host, controller, CGROUPFS, membership) : 0;
 
     auto_free char *mount = NULL;
     int code = cgroup_get_subsys_mount_point(controller_name(controller, false), &mount);
     if (code == ECGROUPNOTEXIST)
         code = cgroup_get_subsys_mount_point(controller_name(controller, true), &mount);
-    return code == 0 ? add_hierarchy(host, controller, mount, membership) : failure_in(code);
+    if (code != 0)
+        return code == ECGOTHER ? as_negative(cgroup_get_last_errno()) : 0;
+    /* libcgroup names the first mount of v2, but there is one hierarchy however many there are. */
+    return add_hierarchy(host, controller, unified && is_v2(mount) ? CGROUPFS : mount, membership);
 }
 
 static void keep_quiet(void *userdata, int level, const char *format, va_list arguments)
 {
     (void)userdata, (void)level, (void)format, (void)arguments;
+}
+
+/*
+ * Gives whether libcgroup could list the mounts. It gives up at any mount of v2 that it cannot
+ * read, and then leaves the cause in errno alone.
+ */
+static int list_mounts(void)
+{
+    cgroup_set_logger(keep_quiet, 0, NULL);
+    int code = cgroup_init(), cause = errno;
+    return code == ECGOTHER && cause != ENOENT && !is_v2(CGROUPFS) ? as_negative(cause) : code == 0;
 }
 
 int cgroup_host_discover(struct cgroup_host *host, struct error *error)
@@ -134,10 +150,10 @@ int cgroup_host_discover(struct cgroup_host *host, struct error *error)
     int r = read_file(AT_FDCWD, "/proc/self/cgroup", MEMBERSHIP_SIZE_MAX, &membership);
     if (r == -ENOENT)
         return 0;
-    cgroup_set_logger(keep_quiet, 0, NULL);
-    r = r ?: failure_in(cgroup_init());
+    r = r ?: list_mounts();
+    bool listed = r > 0;
     for (int i = 0; i < CONTROLLER_COUNT && r >= 0; i++)
-        r = find_controller(host, (enum controller)i, buffer_text(&membership));
+        r = find_controller(host, (enum controller)i, buffer_text(&membership), listed);
     if (r >= 0)
         return 0;
     cgroup_host_free(host);
@@ -170,12 +186,16 @@ const struct hierarchy *cgroup_host_hierarchy(const struct cgroup_host *host,
     return index == NO_HIERARCHY ? NULL : &host->hierarchies[index];
 }
 
+static const struct hierarchy *leading_hierarchy(const struct cgroup_host *host)
+{
+    return cgroup_host_hierarchy(host, CONTROLLER_MEMORY)
+               ?: cgroup_host_hierarchy(host, CONTROLLER_TRACKING);
+}
+
 int cgroup_host_version(const struct cgroup_host *host)
 {
-    const struct hierarchy *memory = cgroup_host_hierarchy(host, CONTROLLER_MEMORY);
-    if (!memory)
-        memory = cgroup_host_hierarchy(host, CONTROLLER_TRACKING);
-    return !memory ? 0 : memory->v2 ? 2 : 1;
+    const struct hierarchy *leading = leading_hierarchy(host);
+    return !leading ? 0 : leading->v2 ? 2 : 1;
 }
 
 static int read_own(const struct hierarchy *hierarchy, const char *file, char *out, size_t size)
@@ -234,6 +254,27 @@ int cgroup_host_offers(const struct cgroup_host *host, enum controller controlle
     read_own(hierarchy, "cgroup.controllers", offered, sizeof(offered));
     return lists(offered, strlen(offered), " ", name) ? 0
                                                       : explain_undelegated(hierarchy, name, error);
+}
+
+int cgroup_host_confirm_place(const struct cgroup_host *host, struct error *error)
+{
+    const struct hierarchy *hierarchy = leading_hierarchy(host);
+    /* A path that leads nowhere ends at the top, so only that place is in doubt. */
+    if (!hierarchy || !text_equal(hierarchy->directory, hierarchy->mount))
+        return 0;
+    char path[PATH_MAX], self[16];
+    snprintf(path, sizeof(path), "%s/cgroup.procs", hierarchy->mount);
+    snprintf(self, sizeof(self), "%d", getpid());
+    auto_buffer struct buffer members = {0};
+    int r = read_file(AT_FDCWD, path, PROCESS_LIST_SIZE_MAX, &members);
+    if (r < 0)
+        return fail_errno(error, r, "cannot read %s", path);
+    if (lists(buffer_text(&members), members.length, "\n", self))
+        return 0;
+    return fail(error, EXDEV,
+                "%s was mounted for another cgroup namespace, so this process's cgroup cannot be "
+                "found in it. Mount it again in this one, or use --no-cgroups",
+                hierarchy->mount);
 }
 
 bool cgroup_host_is_crowded(const struct cgroup_host *host)

@@ -50,5 +50,7 @@ const char *controller_name(enum controller controller, bool v2);
 /* Whether cgroups made beneath this process's could use the controller; if not, the fix. */
 int cgroup_host_offers(const struct cgroup_host *host, enum controller controller,
                        struct error *error);
+/* Fails unless this process really is in the cgroup that it was found in. */
+int cgroup_host_confirm_place(const struct cgroup_host *host, struct error *error);
 /* Whether other processes in this v2 cgroup keep controllers from being enabled beneath it. */
 bool cgroup_host_is_crowded(const struct cgroup_host *host);

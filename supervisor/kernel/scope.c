@@ -37,14 +37,14 @@ static int connect_to_systemd(bool user, sd_bus **bus, struct error *error)
                       geteuid());
 }
 
-static bool is_delegated(const char *unit, const char *cgroup)
+static bool says_delegated(const char *unit, bool user)
 {
     auto_bus sd_bus *bus = NULL;
     auto_free char *path = NULL;
     struct error ignored;
     const char *interface = text_ends_with(unit, ".scope") ? SYSTEMD ".Scope" : SYSTEMD ".Service";
     int delegated = 0;
-    return connect_to_systemd(strstr(cgroup, "/user@"), &bus, &ignored) >= 0 &&
+    return connect_to_systemd(user, &bus, &ignored) >= 0 &&
            sd_bus_path_encode(SYSTEMD_PATH "/unit", unit, &path) >= 0 &&
            sd_bus_get_property_trivial(bus, SYSTEMD, path, interface, "Delegate", NULL, 'b',
                                        &delegated) >= 0 &&
@@ -52,10 +52,26 @@ static bool is_delegated(const char *unit, const char *cgroup)
 }
 
 /* The system's manager marks what it delegates, so a service needs no bus to know. */
-static bool is_marked_delegated(const struct hierarchy *hierarchy)
+static bool is_marked_delegated(const char *unit, const char *directory)
 {
-    char mark;
-    return getxattr(hierarchy->directory, "user.delegate", &mark, 1) == 1 && mark == '1';
+    const char *name = strstr(directory, unit);
+    char path[PATH_MAX], mark;
+    snprintf(path, sizeof(path), "%.*s", name ? (int)(strchrnul(name, '/') - directory) : 0,
+             directory);
+    return getxattr(path, "user.delegate", &mark, 1) == 1 && mark == '1';
+}
+
+/*
+ * systemd keeps every cgroup that it has not delegated, and at its next reload undoes what others
+ * did there. `unit` is set if this process is in one.
+ */
+static bool is_kept_by_systemd(const char *directory, char **unit)
+{
+    bool user = sd_pid_get_user_unit(0, unit) >= 0;
+    /* Anyone but root can write only to a cgroup that was given to them. */
+    if (!user && sd_pid_get_unit(0, unit) < 0)
+        return geteuid() == 0;
+    return !is_marked_delegated(*unit, directory) && !says_delegated(*unit, user);
 }
 
 static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error *unused)
@@ -69,8 +85,50 @@ static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error 
     return 0;
 }
 
-/* The limits around the old cgroup come along: leaving it must not be a way out of them. */
-static int describe_scope(sd_bus_message *call, const char *unit, const struct surroundings *around)
+static int carry_cpus(sd_bus_message *call)
+{
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
+        return -errno;
+    if (CPU_COUNT(&cpus) >= sysconf(_SC_NPROCESSORS_ONLN))
+        return 0;
+    uint8_t mask[CPU_SETSIZE / CHAR_BIT] = {0};
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus))
+            setbit(mask, cpu);
+    int r = sd_bus_message_open_container(call, 'r', "sv");
+    r = r < 0 ? r : sd_bus_message_append(call, "s", "AllowedCPUs");
+    r = r < 0 ? r : sd_bus_message_open_container(call, 'v', "ay");
+    r = r < 0 ? r : sd_bus_message_append_array(call, 'y', mask, sizeof(mask));
+    r = r < 0 ? r : sd_bus_message_close_container(call);
+    return r < 0 ? r : sd_bus_message_close_container(call);
+}
+
+/* Leaving a cgroup must not be a way out of the limits on it. */
+static int carry_limits(sd_bus_message *call, const struct cgroup_host *host)
+{
+    static const struct {
+        const char *property;
+        enum controller controller;
+        const char *v1_file, *v2_file;
+    } carried[] = {
+        {"CPUQuotaPerSecUSec", CONTROLLER_CPU, "cpu.cfs_quota_us", "cpu.max"},
+        {"MemoryMax", CONTROLLER_MEMORY, "memory.limit_in_bytes", "memory.max"},
+        {"MemoryHigh", CONTROLLER_MEMORY, NULL, "memory.high"},
+        {"MemorySwapMax", CONTROLLER_MEMORY, NULL, "memory.swap.max"},
+        {"TasksMax", CONTROLLER_PIDS, "pids.max", "pids.max"},
+    };
+    int r = carry_cpus(call);
+    for (size_t i = 0; i < LENGTH(carried) && r >= 0; i++) {
+        struct outer_limit limit = {.value = UNLIMITED};
+        r = surroundings_tighten(host, carried[i].controller, carried[i].v1_file,
+                                 carried[i].v2_file, &limit)
+                ?: sd_bus_message_append(call, "(sv)", carried[i].property, "t", limit.value);
+    }
+    return r;
+}
+
+static int describe_scope(sd_bus_message *call, const char *unit, const struct cgroup_host *host)
 {
     auto_free char *slice = NULL;
     int r = sd_bus_message_append(call, "ss", unit, "fail");
@@ -79,10 +137,7 @@ static int describe_scope(sd_bus_message *call, const char *unit, const struct s
               : sd_bus_message_append(call, "(sv)(sv)(sv)(sv)", "Description", "s",
                                       "Bulkhead supervisor", "Delegate", "b", 1, "CollectMode", "s",
                                       "inactive-or-failed", "PIDs", "au", 1, (uint32_t)getpid());
-    r = r < 0 ? r
-              : sd_bus_message_append(call, "(sv)(sv)(sv)", "CPUQuotaPerSecUSec", "t",
-                                      around->cpu.value, "MemoryMax", "t", around->memory.value,
-                                      "TasksMax", "t", around->pids.value);
+    r = r < 0 ? r : carry_limits(call, host);
     if (r >= 0 && geteuid() == 0 && sd_pid_get_slice(0, &slice) >= 0)
         r = sd_bus_message_append(call, "(sv)", "Slice", "s", slice);
     r = r < 0 ? r : sd_bus_message_close_container(call);
@@ -94,10 +149,8 @@ static int enter_scope(const char *instance, const struct cgroup_host *host, str
     char unit[96];
     snprintf(unit, sizeof(unit), "bulkhead-%s-%d.scope", instance, getpid());
     struct job job = {.unit = unit};
-    struct surroundings around;
     auto_bus sd_bus *bus = NULL;
-    int r = surroundings_read(host, &around, error);
-    r = r ?: connect_to_systemd(geteuid() != 0, &bus, error);
+    int r = connect_to_systemd(geteuid() != 0, &bus, error);
     if (r < 0)
         return r;
 
@@ -108,7 +161,7 @@ static int enter_scope(const char *instance, const struct cgroup_host *host, str
     r = r < 0 ? r
               : sd_bus_message_new_method_call(bus, &call, SYSTEMD, SYSTEMD_PATH,
                                                SYSTEMD ".Manager", "StartTransientUnit");
-    r = r < 0 ? r : describe_scope(call, unit, &around);
+    r = r < 0 ? r : describe_scope(call, unit, host);
     r = r < 0 ? r : sd_bus_call(bus, call, SCOPE_PATIENCE, &refusal, NULL);
     while (r >= 0 && !job.result[0])
         if ((r = sd_bus_process(bus, NULL)) == 0 && (r = sd_bus_wait(bus, SCOPE_PATIENCE)) == 0)
@@ -129,7 +182,7 @@ static bool is_main_process_of_service(void)
 
 int scope_ensure(const char *instance, struct cgroup_host *host, struct error *error)
 {
-    int r = cgroup_host_discover(host, error);
+    int r = cgroup_host_discover(host, error) ?: cgroup_host_confirm_place(host, error);
     const struct hierarchy *own = r < 0 ? NULL : cgroup_host_hierarchy(host, CONTROLLER_TRACKING);
     if (!own)
         return r;
@@ -143,18 +196,15 @@ int scope_ensure(const char *instance, struct cgroup_host *host, struct error *e
                           "limits of its own, use --no-cgroups",
                           own->directory);
 
-    /* systemd undoes, at its next reload, what is done in a unit that it has not delegated. */
-    const char *name = strrchr(own->start, '/') ? strrchr(own->start, '/') + 1 : "";
-    bool service = text_ends_with(name, ".service");
-    bool claimed = (service || text_ends_with(name, ".scope")) && !is_marked_delegated(own) &&
-                   !is_delegated(name, own->start);
-    if (!claimed && !crowded && access(own->directory, W_OK) == 0)
+    auto_free char *unit = NULL;
+    bool kept = is_kept_by_systemd(own->directory, &unit);
+    if (!kept && !crowded && access(own->directory, W_OK) == 0)
         return 0;
-    if (service && claimed && is_main_process_of_service())
+    if (kept && unit && text_ends_with(unit, ".service") && is_main_process_of_service())
         return fail(error, EPERM,
                     "systemd has not delegated the cgroup of %s, and would undo the limits. Add "
                     "Delegate=yes to its [Service] section",
-                    name);
+                    unit);
     r = enter_scope(instance, host, error);
     cgroup_host_free(host);
     return r < 0 ? r : cgroup_host_discover(host, error);

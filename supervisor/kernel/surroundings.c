@@ -3,64 +3,55 @@
 #include <ctype.h>
 
 #include "base/files.h"
+#include "base/text.h"
 
 /* v1 writes "no limit" as a number just under 2^63. */
 #define ABSURDLY_LARGE ((uint64_t)1 << 62)
 
-typedef uint64_t (*limit_reader)(int directory, bool v2);
-
-/* "max", "-1" and a missing file are all UNLIMITED. `second` takes a number after the first. */
-static uint64_t read_number(int directory, const char *file, uint64_t *second)
+/* "max", "-1" and a file that is missing or forbidden are all UNLIMITED. `second` may be 0. */
+static int read_number(int directory, const char *file, uint64_t *first, uint64_t *second)
 {
     char text[64], *rest;
-    if (read_short_file(directory, file, text, sizeof(text)) < 0 ||
-        !isdigit((unsigned char)text[0]))
-        return UNLIMITED;
-    uint64_t value = strtoull(text, &rest, 10);
-    if (second)
-        *second = strtoull(rest, NULL, 10);
-    return value >= ABSURDLY_LARGE ? UNLIMITED : value;
+    int r = read_short_file(directory, file, text, sizeof(text));
+    *first = strtoull(text, &rest, 10);
+    *second = strtoull(rest, NULL, 10);
+    if (!isdigit((unsigned char)text[0]) || *first >= ABSURDLY_LARGE)
+        *first = UNLIMITED;
+    return r == -ENOENT || r == -EACCES ? 0 : r;
 }
 
-static uint64_t read_cpu(int directory, bool v2)
+/* A CPU quota is given in millionths of a core. */
+static int read_limit(int directory, const char *file, uint64_t *out)
 {
-    uint64_t period = 0;
-    uint64_t quota = read_number(directory, v2 ? "cpu.max" : "cpu.cfs_quota_us", &period);
-    if (quota != UNLIMITED && !v2)
-        period = read_number(directory, "cpu.cfs_period_us", NULL);
-    return quota == UNLIMITED || period == 0 ? UNLIMITED : quota * MILLION / period;
+    uint64_t period, unused;
+    int r = read_number(directory, file, out, &period);
+    if (r == 0 && *out != UNLIMITED && text_equal(file, "cpu.cfs_quota_us"))
+        r = read_number(directory, "cpu.cfs_period_us", &period, &unused);
+    if (*out != UNLIMITED && period > 0)
+        *out = *out * MILLION / period;
+    return r;
 }
 
-static uint64_t read_memory(int directory, bool v2)
+int surroundings_tighten(const struct cgroup_host *host, enum controller controller,
+                         const char *v1_file, const char *v2_file, struct outer_limit *limit)
 {
-    return read_number(directory, v2 ? "memory.max" : "memory.limit_in_bytes", NULL);
-}
-
-static uint64_t read_pids(int directory, bool v2)
-{
-    (void)v2;
-    return read_number(directory, "pids.max", NULL);
-}
-
-static int find_tightest(const struct hierarchy *hierarchy, limit_reader reader,
-                         struct outer_limit *out)
-{
-    *out = (struct outer_limit){.value = UNLIMITED};
-    if (!hierarchy)
+    const struct hierarchy *hierarchy = cgroup_host_hierarchy(host, controller);
+    const char *file = !hierarchy ? NULL : hierarchy->v2 ? v2_file : v1_file;
+    if (!file)
         return 0;
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s", hierarchy->directory);
     for (size_t top = strlen(hierarchy->mount);; *strrchr(path, '/') = '\0') {
+        uint64_t value = UNLIMITED;
         auto_close int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (directory < 0)
-            return -errno;
-        uint64_t value = reader(directory, hierarchy->v2);
-        if (value < out->value) {
-            out->value = value;
-            snprintf(out->cgroup, sizeof(out->cgroup), "%.*s", (int)sizeof(out->cgroup) - 1, path);
+        int r = directory < 0 ? -errno : read_limit(directory, file, &value);
+        if (r == 0 && value < limit->value) {
+            limit->value = value;
+            snprintf(limit->cgroup, sizeof(limit->cgroup), "%.*s", (int)sizeof(limit->cgroup) - 1,
+                     path);
         }
-        if (strlen(path) <= top)
-            return 0;
+        if (r < 0 || strlen(path) <= top)
+            return r;
     }
 }
 
@@ -69,11 +60,14 @@ int surroundings_read(const struct cgroup_host *host, struct surroundings *out, 
     out->host_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     if (sched_getaffinity(getpid(), sizeof(out->cpus), &out->cpus) < 0)
         return fail_errno(error, errno, "cannot tell which CPUs this process may use");
-    int r = find_tightest(cgroup_host_hierarchy(host, CONTROLLER_CPU), read_cpu, &out->cpu);
+    out->cpu = out->memory = out->pids = (struct outer_limit){.value = UNLIMITED};
+    int r = surroundings_tighten(host, CONTROLLER_CPU, "cpu.cfs_quota_us", "cpu.max", &out->cpu);
+    r = r ?: surroundings_tighten(host, CONTROLLER_PIDS, "pids.max", "pids.max", &out->pids);
     r = r
-            ?: find_tightest(cgroup_host_hierarchy(host, CONTROLLER_MEMORY), read_memory,
-                             &out->memory);
-    r = r ?: find_tightest(cgroup_host_hierarchy(host, CONTROLLER_PIDS), read_pids, &out->pids);
+            ?: surroundings_tighten(host, CONTROLLER_MEMORY, "memory.limit_in_bytes", "memory.max",
+                                    &out->memory);
+    /* Past this nothing is killed, but every compartment is slowed. */
+    r = r ?: surroundings_tighten(host, CONTROLLER_MEMORY, NULL, "memory.high", &out->memory);
     return r < 0 ? fail_errno(error, r, "cannot read the limits on this process's cgroups") : 0;
 }
 

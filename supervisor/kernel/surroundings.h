@@ -8,3 +8,6 @@ int surroundings_read(const struct cgroup_host *host, struct surroundings *out,
                       struct error *error);
 /* The same, for a caller that has no other use for the host. */
 int surroundings_measure(struct surroundings *out, struct error *error);
+/* Lowers `limit` to the least that one file says in any of them. A NULL file says nothing. */
+int surroundings_tighten(const struct cgroup_host *host, enum controller controller,
+                         const char *v1_file, const char *v2_file, struct outer_limit *limit);

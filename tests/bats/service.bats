@@ -208,3 +208,33 @@ all_else_is_untouched() {
 	stop_supervisor
 	eventually test ! -e "/sys/fs/cgroup/system.slice/$scope"
 }
+
+@test "started in the root cgroup, or beneath a unit that is not delegated, it gets a scope" {
+	below=$(cgroup_of $$ memory)/below
+	mkdir "$below"
+	PARENT_CGROUPS+=("$below")
+	for start in /sys/fs/cgroup "$below"; do
+		WRAPPER=(sh -c 'echo 0 >"$0/cgroup.procs" && exec "$@"' "$start")
+		supervise_small <<<$'[compartment app]\ncommand = hog'
+		[[ $(field app .cgroup) == */bulkhead-default-$SUPERVISOR.scope/* ]]
+		stop_supervisor
+	done
+}
+
+@test "beneath a delegated unit it stays where it is" {
+	WRAPPER=(systemd-run --quiet --scope --collect --unit outer -p Delegate=yes sh -ec
+		'cd /sys/fs/cgroup/system.slice/outer.scope; mkdir inner; echo 0 >inner/cgroup.procs
+		echo +cpu +memory +pids >cgroup.subtree_control; exec "$@"' sh)
+	supervise_small <<<$'[compartment app]\ncommand = hog'
+	[[ $(field app .cgroup) == /system.slice/outer.scope/inner/bulkhead.default/app.workers ]]
+}
+
+@test "its scope has the limits of the cgroup that it left" {
+	WRAPPER=(systemd-run --quiet --scope --collect -p AllowedCPUs=1 -p CPUQuota=50% -p TasksMax=2000
+		-p MemoryMax=512M -p MemoryHigh=256M -p MemorySwapMax=128M)
+	supervise_small <<<$'[compartment app]\ncommand = hog'
+	cd "/sys/fs/cgroup/system.slice/bulkhead-default-$SUPERVISOR.scope"
+	[[ $(cat cpuset.cpus cpu.max pids.max memory.{max,high,swap.max} | xargs) == \
+		"1 50000 100000 2000 $((512 << 20)) $((256 << 20)) $((128 << 20))" ]]
+	[[ $(proc_status "$(worker_pids app)" Cpus_allowed_list) == 1 ]]
+}
