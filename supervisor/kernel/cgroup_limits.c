@@ -1,12 +1,11 @@
 #include "kernel/cgroup_limits.h"
 
-#include <inttypes.h>
-#include <libcgroup.h>
 #include <sys/sysinfo.h>
 #include <sys/sysmacros.h>
 
 #include "base/cpulist.h"
 #include "base/files.h"
+#include "kernel/cgroup_setting.h"
 #include "kernel/cgroup_usage.h"
 #include "kernel/disk.h"
 
@@ -19,6 +18,7 @@ enum {
     WEIGHT_BACKGROUND_GATE = WEIGHT_NORMAL / 10,
     V1_NORMAL_SHARES = 1024,
     RECLAIM_ATTEMPTS = 3,
+    CPU_LIST_SIZE_MAX = 1 << 16,
 };
 
 static unsigned weight_of(enum priority priority, unsigned background)
@@ -81,68 +81,47 @@ static int limits_enforceable(const struct limits *limits, const struct cgroup_h
     return r;
 }
 
-static void free_cgroup(struct cgroup **cgroup)
-{
-    if (*cgroup)
-        cgroup_free(cgroup);
-}
-
-/* One value at a time, so that order is ours and a failure names its file. */
-static int set(const struct cgroup_group *group, enum controller controller, const char *file,
-               const char *value, struct error *error)
-{
-    const struct hierarchy *hierarchy = cgroup_host_hierarchy(group->tree->host, controller);
-    char name[PATH_MAX];
-    snprintf(name, sizeof(name), "%s/%s/%s", hierarchy->directory + strlen(hierarchy->mount),
-             group->tree->name, group->path);
-    CLEANUP(free_cgroup) struct cgroup *cgroup = cgroup_new_cgroup(name);
-    struct cgroup_controller *values =
-        cgroup ? cgroup_add_controller(cgroup, controller_name(controller, hierarchy->v2)) : NULL;
-    if (!values || cgroup_add_value_string(values, file, value) != 0)
-        return fail_memory(error);
-    int code = cgroup_modify_cgroup(cgroup);
-    if (code == 0)
-        return 0;
-    int errnum = code == ECGOTHER               ? cgroup_get_last_errno()
-                 : code == ECGROUPVALUENOTEXIST ? ENOENT
-                                                : EPERM;
-    return fail_errno(error, errnum, "cannot write '%s' to %s%s/%s", value, hierarchy->mount, name,
-                      file);
-}
-
-static int set_number(const struct cgroup_group *group, enum controller controller,
-                      const char *file, uint64_t number, struct error *error)
-{
-    char text[24];
-    snprintf(text, sizeof(text), "%" PRIu64, number);
-    const char *none =
-        cgroup_is_v2(group, controller) || controller == CONTROLLER_PIDS ? "max" : "-1";
-    return set(group, controller, file, number == UNLIMITED ? none : text, error);
-}
-
-static int apply_quota(const struct cgroup_group *group, uint64_t from, uint64_t cpu,
+/* The kernel refuses a quota below the burst. A new cgroup's period is already PERIOD. */
+static int apply_quota(const struct cgroup_group *group, struct limits *in_force, uint64_t cpu,
                        struct error *error)
 {
-    bool v2 = cgroup_is_v2(group, CONTROLLER_CPU);
+    if (in_force->cpu == cpu)
+        return 0;
+    bool v2 = cgroup_is_v2(group, CONTROLLER_CPU), lowers = cpu < in_force->cpu;
     const char *burst = v2 ? "cpu.max.burst" : "cpu.cfs_burst_us";
     uint64_t quota = cpu == UNLIMITED ? UNLIMITED : MAX(cpu * PERIOD / MILLION, QUOTA_LEAST);
-    /* The kernel refuses a quota below the burst. A new cgroup's period is already PERIOD. */
-    int r = from == UNLIMITED ? 0 : set_number(group, CONTROLLER_CPU, burst, 0, error);
-    r = r ?: set_number(group, CONTROLLER_CPU, v2 ? "cpu.max" : "cpu.cfs_quota_us", quota, error);
-    return r < 0 || quota == UNLIMITED ? r : set_number(group, CONTROLLER_CPU, burst, quota, error);
+    int r = lowers ? cgroup_set_number(group, CONTROLLER_CPU, burst, quota, error) : 0;
+    r = r
+            ?: cgroup_set_number(group, CONTROLLER_CPU, v2 ? "cpu.max" : "cpu.cfs_quota_us", quota,
+                                 error);
+    if (r < 0)
+        return r;
+    in_force->cpu = cpu;
+    return lowers || cpu == UNLIMITED
+               ? 0
+               : cgroup_set_number(group, CONTROLLER_CPU, burst, quota, error);
 }
 
-static int apply_weight(const struct cgroup_group *group, unsigned from, unsigned weight,
+static int apply_weight(const struct cgroup_group *group, struct limits *in_force, unsigned weight,
                         struct error *error)
 {
-    if (weight == WEIGHT_IDLE)
-        return set(group, CONTROLLER_CPU, "cpu.idle", "1", error);
-    int r = from == WEIGHT_IDLE ? set(group, CONTROLLER_CPU, "cpu.idle", "0", error) : 0;
-    if (cgroup_is_v2(group, CONTROLLER_CPU))
-        return r ?: set_number(group, CONTROLLER_CPU, "cpu.weight", weight, error);
-    return r
-               ?: set_number(group, CONTROLLER_CPU, "cpu.shares",
-                             (uint64_t)weight * V1_NORMAL_SHARES / WEIGHT_NORMAL, error);
+    bool idle = weight == WEIGHT_IDLE;
+    if (idle != (in_force->weight == WEIGHT_IDLE)) {
+        int r = cgroup_set_number(group, CONTROLLER_CPU, "cpu.idle", idle, error);
+        if (r < 0)
+            return r;
+        /* The kernel resets the weight with it. */
+        in_force->weight = idle ? WEIGHT_IDLE : WEIGHT_NORMAL;
+    }
+    if (in_force->weight == weight)
+        return 0;
+    bool v2 = cgroup_is_v2(group, CONTROLLER_CPU);
+    uint64_t scaled = v2 ? weight : (uint64_t)weight * V1_NORMAL_SHARES / WEIGHT_NORMAL;
+    int r =
+        cgroup_set_number(group, CONTROLLER_CPU, v2 ? "cpu.weight" : "cpu.shares", scaled, error);
+    if (r == 0)
+        in_force->weight = weight;
+    return r;
 }
 
 /* Where swap is not accounted the file is missing, which matters only on a host that has swap. */
@@ -150,7 +129,7 @@ static int set_swap(const struct cgroup_group *group, const char *file, uint64_t
                     struct error *error)
 {
     struct sysinfo host;
-    int r = set_number(group, CONTROLLER_MEMORY, file, value, error);
+    int r = cgroup_set_number(group, CONTROLLER_MEMORY, file, value, error);
     if (r != -ENOENT)
         return r;
     if (value == UNLIMITED || (sysinfo(&host) == 0 && host.totalswap == 0))
@@ -169,8 +148,15 @@ static int apply_memory_v1(const struct cgroup_group *group, const struct limits
         return fail(error, EOPNOTSUPP, "cgroup v1 cannot cap swap without memory; give `memory`");
     uint64_t both = to->swap > UNLIMITED - to->memory ? UNLIMITED : to->memory + to->swap;
     bool both_first = both >= from->memory;
-    int r = both_first ? set_swap(group, both_file, both, error) : 0;
-    r = r ?: set_number(group, CONTROLLER_MEMORY, "memory.limit_in_bytes", to->memory, error);
+    /* A parent's disabled OOM killer is inherited, and then workers would hang at the cap. */
+    int r = from->memory == UNLIMITED
+                ? cgroup_set(group, CONTROLLER_MEMORY, "memory.oom_control", "0", error)
+                : 0;
+    if (r == 0 && both_first)
+        r = set_swap(group, both_file, both, error);
+    r = r
+            ?: cgroup_set_number(group, CONTROLLER_MEMORY, "memory.limit_in_bytes", to->memory,
+                                 error);
     return r < 0 || both_first ? r : set_swap(group, both_file, both, error);
 }
 
@@ -184,19 +170,26 @@ static int apply_memory_v2(const struct cgroup_group *group, const struct limits
             break;
         if (attempt == RECLAIM_ATTEMPTS)
             return -EBUSY;
-        set_number(group, CONTROLLER_MEMORY, "memory.reclaim", used - to->memory, error);
+        /* Not through libcgroup, which opens for reading too, as only root may with this file. */
+        cgroup_write_text(group, CONTROLLER_MEMORY, "memory.reclaim",
+                          cgroup_spell(used - to->memory, "").text);
     }
     int r = set_swap(group, "memory.swap.max", to->swap, error);
-    return r ?: set_number(group, CONTROLLER_MEMORY, "memory.max", to->memory, error);
+    return r ?: cgroup_set_number(group, CONTROLLER_MEMORY, "memory.max", to->memory, error);
 }
 
-static int apply_memory(const struct cgroup_group *group, const struct limits *from,
+static int apply_memory(const struct cgroup_group *group, struct limits *from,
                         const struct limits *to, struct error *error)
 {
+    if (from->memory == to->memory && from->swap == to->swap)
+        return 0;
     bool v2 = cgroup_is_v2(group, CONTROLLER_MEMORY);
     int r = (v2 ? apply_memory_v2 : apply_memory_v1)(group, from, to, error);
-    if (r >= 0)
+    if (r == 0) {
+        from->memory = to->memory;
+        from->swap = to->swap;
         return 0;
+    }
     /* One of the two writes may have gone through. */
     struct error ignored;
     (v2 ? apply_memory_v2 : apply_memory_v1)(group, to, from, &ignored);
@@ -209,34 +202,76 @@ static int apply_memory(const struct cgroup_group *group, const struct limits *f
                 format_size(from->memory).text);
 }
 
-/* Written directly: libcgroup cuts a value at 100 bytes, and writes no empty one. */
-static int apply_cpuset(const struct cgroup_group *group, const cpu_set_t *cpus,
-                        struct error *error)
+static int apply_pids(const struct cgroup_group *group, struct limits *in_force, uint64_t pids,
+                      struct error *error)
 {
+    if (in_force->pids == pids)
+        return 0;
+    int r = cgroup_set_number(group, CONTROLLER_PIDS, "pids.max", pids, error);
+    if (r == 0)
+        in_force->pids = pids;
+    return r;
+}
+
+/* A cpuset with processes cannot be emptied. v2 narrows any list to the parent's; v1 does not. */
+static int read_widest_cpuset(const struct cgroup_group *group, struct buffer *out)
+{
+    const struct hierarchy *hierarchy = cgroup_host_hierarchy(group->tree->host, CONTROLLER_CPUSET);
+    char path[PATH_MAX];
+    if (hierarchy->v2)
+        snprintf(path, sizeof(path), "%s/cpuset.cpus.effective", hierarchy->mount);
+    else
+        snprintf(path, sizeof(path), "%s/%s/cpuset.cpus", hierarchy->directory, group->tree->name);
+    return read_file(AT_FDCWD, path, CPU_LIST_SIZE_MAX, out);
+}
+
+static int apply_cpuset(const struct cgroup_group *group, struct limits *in_force,
+                        const cpu_set_t *cpus, struct error *error)
+{
+    if (CPU_EQUAL(&in_force->cpuset, cpus))
+        return 0;
     auto_buffer struct buffer list = {0};
-    char inherited[4096] = "\n";
     int r = 0;
     if (CPU_COUNT(cpus) > 0)
         cpulist_format(cpus, &list);
-    else if (!cgroup_is_v2(group, CONTROLLER_CPUSET))
-        r = cgroup_read_text(group, CONTROLLER_CPUSET, "../cpuset.cpus", inherited,
-                             sizeof(inherited));
-    if (list.failed)
-        return fail_memory(error);
-    r = r
-            ?: cgroup_write_text(group, CONTROLLER_CPUSET, "cpuset.cpus",
-                                 list.length > 0 ? list.data : inherited);
-    return r < 0 ? fail_errno(error, r, "cannot set the cpuset of %s", group->path) : 0;
+    else
+        r = read_widest_cpuset(group, &list);
+    if (r < 0 || list.failed)
+        return fail_errno(error, r ?: ENOMEM, "cannot list the CPUs for %s", group->path);
+    r = cgroup_set(group, CONTROLLER_CPUSET, "cpuset.cpus", buffer_text(&list), error);
+    if (r == 0)
+        in_force->cpuset = *cpus;
+    return r;
 }
 
 static int cap_disk(const struct cgroup_group *group, dev_t disk, uint64_t rate,
                     struct error *error)
 {
-    char number[24] = "max", line[96];
-    if (rate != UNLIMITED)
-        snprintf(number, sizeof(number), "%" PRIu64, rate);
-    snprintf(line, sizeof(line), "%u:%u rbps=%s wbps=%s", major(disk), minor(disk), number, number);
-    return disk ? set(group, CONTROLLER_IO, "io.max", line, error) : 0;
+    struct cgroup_number number = cgroup_spell(rate, "max");
+    char line[96];
+    snprintf(line, sizeof(line), "%u:%u rbps=%s wbps=%s", major(disk), minor(disk), number.text,
+             number.text);
+    return disk ? cgroup_set(group, CONTROLLER_IO, "io.max", line, error) : 0;
+}
+
+static int apply_disk_rate(const struct cgroup_group *group, struct limits *in_force,
+                           const struct limits *wanted, struct error *error)
+{
+    if (in_force->disk == wanted->disk && in_force->disk_rate == wanted->disk_rate)
+        return 0;
+    if (in_force->disk != wanted->disk) {
+        /* ENODEV: the disk has gone, and its cap with it. */
+        int r = cap_disk(group, in_force->disk, UNLIMITED, error);
+        if (r < 0 && r != -ENODEV)
+            return r;
+        in_force->disk = 0;
+    }
+    int r = cap_disk(group, wanted->disk, wanted->disk_rate, error);
+    if (r == 0) {
+        in_force->disk = wanted->disk;
+        in_force->disk_rate = wanted->disk_rate;
+    }
+    return r;
 }
 
 int limits_apply(struct cgroup_group *group, struct limits *in_force, const struct limits *wanted,
@@ -244,48 +279,19 @@ int limits_apply(struct cgroup_group *group, struct limits *in_force, const stru
 {
     int r = limits_enforceable(wanted, group->tree->host, error);
     r = r ?: cgroup_group_create(group, GROUP_CONTROLLERS | limits_controllers(wanted), error);
-    if (r < 0)
-        return r;
-    if (in_force->memory != wanted->memory || in_force->swap != wanted->swap) {
-        if ((r = apply_memory(group, in_force, wanted, error)) < 0)
-            return r;
-        in_force->memory = wanted->memory;
-        in_force->swap = wanted->swap;
-    }
-    if (in_force->cpu != wanted->cpu &&
-        (r = apply_quota(group, in_force->cpu, wanted->cpu, error)) < 0)
-        return r;
-    in_force->cpu = wanted->cpu;
-    if (in_force->weight != wanted->weight &&
-        (r = apply_weight(group, in_force->weight, wanted->weight, error)) < 0)
-        return r;
-    in_force->weight = wanted->weight;
-    if (in_force->pids != wanted->pids &&
-        (r = set_number(group, CONTROLLER_PIDS, "pids.max", wanted->pids, error)) < 0)
-        return r;
-    in_force->pids = wanted->pids;
-    if (!CPU_EQUAL(&in_force->cpuset, &wanted->cpuset) &&
-        (r = apply_cpuset(group, &wanted->cpuset, error)) < 0)
-        return r;
-    in_force->cpuset = wanted->cpuset;
-    if (in_force->disk != wanted->disk || in_force->disk_rate != wanted->disk_rate) {
-        r = cap_disk(group, wanted->disk, wanted->disk_rate, error);
-        if (r == 0 && in_force->disk != wanted->disk)
-            r = cap_disk(group, in_force->disk, UNLIMITED, error);
-        if (r < 0)
-            return r;
-    }
-    *in_force = *wanted;
-    return 0;
+    r = r < 0 ? r : apply_memory(group, in_force, wanted, error);
+    r = r ?: apply_quota(group, in_force, wanted->cpu, error);
+    r = r ?: apply_weight(group, in_force, wanted->weight, error);
+    r = r ?: apply_pids(group, in_force, wanted->pids, error);
+    r = r ?: apply_cpuset(group, in_force, &wanted->cpuset, error);
+    return r ?: apply_disk_rate(group, in_force, wanted, error);
 }
 
 int limits_show_in_leaf(const struct cgroup_group *leaf, const struct limits *limits)
 {
     if (!cgroup_is_v2(leaf, CONTROLLER_MEMORY))
         return 0;
-    char text[24] = "max";
-    if (limits->memory != UNLIMITED)
-        snprintf(text, sizeof(text), "%" PRIu64, limits->memory);
-    int r = cgroup_write_text(leaf, CONTROLLER_MEMORY, "memory.max", text);
+    int r = cgroup_write_text(leaf, CONTROLLER_MEMORY, "memory.max",
+                              cgroup_spell(limits->memory, "max").text);
     return r == -ENOENT ? 0 : r;
 }

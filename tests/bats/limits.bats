@@ -210,3 +210,40 @@ first_cpu() { proc_status $$ Cpus_allowed_list | grep -oE '^[0-9]+'; }
 	# Six spinners would take three times the quota. The slack is for the burst and emulation.
 	((used <= $(cpu_stat app nr_periods) * 200000 * 5 / 4))
 }
+
+# bats test_tags=kernel
+@test "a cpuset can be taken off running workers" {
+	supervise_small <<<$'[compartment app]\ncommand = hog\ncpuset = '"$(first_cpu)"
+	bulkhead set app cpuset=
+	[[ $(proc_status "$(worker_pids app)" Cpus_allowed_list) == "$(proc_status $$ Cpus_allowed_list)" ]]
+}
+
+# bats test_tags=legacy
+@test "under a parent whose OOM killer is off, a worker at its cap is killed and does not hang" {
+	surround 100 1G 4000
+	# Only v1 has that switch.
+	is_v2 || WRAPPER+=(sh -ec 'echo 1 >"/sys/fs/cgroup/memory$(sed -n "s/^[0-9]*:memory://p" /proc/self/cgroup)/memory.oom_control"
+		exec "$@"' sh)
+	supervise_small <<<$'[compartment app]\ncommand = hog consume go leak 64\nmemory = 16M'
+	touch go
+	eventually holds app '.last_exit.cause == "oom"'
+}
+
+# bats test_tags=systemd
+@test "a parent's MemoryHigh below the compartments' sum is said at start" {
+	WRAPPER=(systemd-run --quiet --scope --collect -p Delegate=yes -p MemoryHigh=100M)
+	supervise_small <<<$'[compartment app]\ncommand = hog\nmemory = 128M'
+	grep -q 'memory.*100M' err
+}
+
+# bats test_tags=systemd,legacy
+@test "from a shell it gets a scope in every hierarchy, so its limits outlast systemd's reload" {
+	supervise_small <<<$'[compartment app]\ncommand = hog\npids = 20'
+	worker=$(worker_pids app)
+	membership=$(<"/proc/$worker/cgroup")
+	for controller in cpu memory pids; do
+		[[ $(cgroup_of "$worker" "$controller") == */bulkhead-$BULKHEAD_INSTANCE-$SUPERVISOR.scope/* ]]
+	done
+	systemctl daemon-reload
+	[[ $(<"/proc/$worker/cgroup") == "$membership" && $(pids_limit app) == 20 ]]
+}

@@ -81,3 +81,18 @@ bulkhead() { "${AS_TESTER[@]}" bulkhead "$@"; }
 	supervise_small <<<"$profile"
 	[[ $(proc_status "$(worker_pids app)" Cpus_allowed_list) == 0 ]]
 }
+
+@test "a user can lower a cap that only page cache is above" {
+	supervise_small <<<$'[compartment app]\ncommand = hog'
+	bulkhead exec app -- dd if=/dev/zero of=cached bs=1M count=32 conv=fsync
+	(($(kernel_value app memory.current) > 16 << 20))
+	bulkhead set app memory=16M
+	[[ $(memory_limit app) == $((16 << 20)) ]]
+}
+
+@test "a second mount of cgroup v2 that the user may not read is no obstacle" {
+	mkdir -m 700 private private/cgroup
+	WRAPPER=(unshare --mount sh -c 'mount --bind /sys/fs/cgroup private/cgroup && exec "$@"' sh "${AS_TESTER[@]}")
+	supervise_small <<<$'[compartment app]\ncommand = hog'
+	[[ $(memory_limit app) == $((64 << 20)) ]]
+}
