@@ -54,10 +54,27 @@ static int show_cpus(unsigned cpus)
     return r;
 }
 
+/*
+ * Keeps mounts made here from reaching the host, and gives whether that holds for /sys. In a plain
+ * chroot / is no mount point, and /sys need not be one.
+ */
+static int stop_propagation(void)
+{
+    static const char *const tops[] = {"/", "/sys"};
+    for (size_t i = 0; i < LENGTH(tops); i++) {
+        if (mount(NULL, tops[i], NULL, MS_REC | MS_SLAVE, NULL) == 0)
+            return true;
+        if (errno != EINVAL && errno != ENOENT)
+            return -errno;
+    }
+    return false;
+}
+
 int mounts_isolate(unsigned cpus, struct error *error)
 {
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
-        return fail_errno(error, errno, "cannot make a mount namespace for workers");
+    int contained = unshare(CLONE_NEWNS) < 0 ? -errno : stop_propagation();
+    if (contained < 0)
+        return fail_errno(error, contained, "cannot make a mount namespace for workers");
     auto_strings struct strings cgroups = {0};
     int r = list_cgroup_mounts(&cgroups);
     if (r < 0)
@@ -68,6 +85,6 @@ int mounts_isolate(unsigned cpus, struct error *error)
         if (r < 0 && r != -ENOENT && r != -EINVAL)
             return fail_errno(error, r, "cannot make %s read-only for workers", cgroups.items[i]);
     }
-    r = cpus > 0 && access(ONLINE_CPUS, F_OK) == 0 ? show_cpus(cpus) : 0;
+    r = contained && cpus > 0 && access(ONLINE_CPUS, F_OK) == 0 ? show_cpus(cpus) : 0;
     return r < 0 ? fail_errno(error, r, "cannot cover " ONLINE_CPUS " for workers") : 0;
 }

@@ -52,3 +52,33 @@ load helpers
 	stop_supervisor
 	eventually is_dead "$(tail -n 1 children)"
 }
+
+# in_chroot FOLDER...: has `launch` start the supervisor in a plain folder that shows these. Its
+# mounts are shared, as under systemd, but only within a mount namespace of its own.
+in_chroot() {
+	WRAPPER=(unshare --mount --propagation private sh -ec 'mount --make-rshared /; mkdir root; cp -P /bin /lib* /sbin root/ 2>/dev/null || :
+		for folder in $0; do mkdir -p "root$folder"; mount --bind "$folder" "root$folder"; done
+		exec chroot root "$@"' "/usr /etc /dev /proc /run $BUILD $WORK $*")
+}
+
+@test "in a plain chroot workers start, and what is mounted for them stays with them" {
+	in_chroot /sys
+	supervise_small --no-cgroups <<<$'[compartment app]\ncommand = sleep 300'
+	[[ $(bulkhead exec app -- cat /sys/devices/system/cpu/online) == 0 ]]
+	run -1 grep cpu/online "/proc/$SUPERVISOR/mounts"
+}
+
+@test "in a chroot without /sys workers start" {
+	in_chroot
+	supervise_small --no-cgroups <<<$'[compartment app]\ncommand = sleep 300'
+}
+
+# bats test_tags=systemd
+@test "in a cgroup namespace that the mounted cgroupfs does not match, run refuses" {
+	require_guest
+	WRAPPER=(unshare --cgroup --mount sh -c 'mount -t tmpfs none /run/systemd && exec "$@"' sh)
+	launch_small <<<$'[compartment app]\ncommand = sleep 300'
+	PATIENCE=10 await_exit
+	[[ $SUPERVISOR_STATUS == 1 ]]
+	grep -q 'cgroup namespace' err
+}
