@@ -8,7 +8,9 @@ _bulkhead_choices() {
 	--state) echo waiting starting running degraded backoff frozen stopping stopped finished failed ;;
 	--fault) echo kill hang slow cpu memory pids all ;;
 	-i | --instance)
-		if ((EUID == 0)); then ls /run/bulkhead; else ls "${XDG_RUNTIME_DIR:-}/bulkhead"; fi 2>/dev/null
+		local folder=${XDG_RUNTIME_DIR:+$XDG_RUNTIME_DIR/bulkhead}
+		((EUID != 0)) || folder=/run/bulkhead
+		ls "${folder:-/tmp/bulkhead-$EUID}" 2>/dev/null
 		;;
 	[a-z]*) echo "$1" ;;
 	esac

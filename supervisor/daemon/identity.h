@@ -4,7 +4,7 @@
 #include "profile/profile.h"
 
 struct identity {
-    bool differs; /* from the supervisor's */
+    bool differs; /* whether a new process must take it on, as under root even root's own */
     uid_t uid;
     gid_t gid;
     gid_t gate_group; /* who must reach its unix sockets */

@@ -5,7 +5,7 @@
 
 /* Begins the span that worker_is_starved() looks back on. */
 void worker_mark_cpu(struct worker *worker);
-/* Whether it, or the check `also`, wants a CPU and has had next to none. If so, that is told. */
+/* Whether it, or the check `also`, wants a CPU and has had next to none. An event says so. */
 bool worker_is_starved(struct worker *worker, const struct task *also);
 /* Whether one of its workers lately was. */
 bool compartment_is_starved(const struct compartment *compartment);

@@ -49,6 +49,7 @@ completes() {
 		run --separate-stderr -0 env LC_ALL=C.UTF-8 MANWIDTH=100 man --warnings -l "share/man/$page"
 		[[ -z $stderr ]]
 	done
+	[[ $(completes '') == *upgrade* ]]
 	for command in $(completes ''); do
 		grep -qE "^ +$command( |$)" <<<"$output"
 		for option in $(completes "$command" --); do grep -qF -- "$option" <<<"$output"; done
