@@ -14,11 +14,15 @@ from traffic import Traffic, backend, load
 
 SLOTS = 64
 CLIENTS = 32
+# A shared host changes speed within a second. Many short turns give everyone the same weather.
+ROUNDS = 61
+ROUND_SECONDS = 0.05
 
 
 def saturate(bench: Bench, proxy: Proxy, **settings: Word) -> Traffic:
-    settings = {"connections": CLIENTS, "warm": 50, **settings}
-    return load(bench, proxy.port, bench.pick(0.4, 0.2), proxy.pids, **settings)
+    settings = {"connections": CLIENTS, "warm": 10, **settings}
+    seconds = float(settings.pop("seconds", bench.pick(ROUND_SECONDS, 0.2)))
+    return load(bench, proxy.port, seconds, proxy.pids, **settings)
 
 
 def cpu_per_request(bench: Bench, proxy: Proxy, body: int = 0, **settings: Word) -> float:
@@ -35,7 +39,7 @@ def cpu_per_rejection(bench: Bench, proxy: Proxy) -> float:
 
 def in_turns(bench: Bench, proxies: dict[str, Proxy], test: Callable[[Proxy], float]) -> Samples:
     found = samples()
-    for _, name in turns(proxies, bench.pick(7, 1)):
+    for _, name in turns(proxies, bench.pick(ROUNDS, 1)):
         found[name].append(test(proxies[name]))
     return found
 
@@ -109,7 +113,7 @@ def bodies(bench: Bench) -> Iterator[Finding]:
         "nginx": lambda: nginx_http(bench, port, SLOTS, unbuffered),
     }) as proxies:
         costs = in_turns(bench, proxies, lambda proxy: cpu_per_request(
-            bench, proxy, MIB, path=f"/bytes/{MIB}", connections=4))
+            bench, proxy, MIB, path=f"/bytes/{MIB}", connections=4, warm=30))
     yield Comparison("HTTP gate: CPU for a 1 MiB response", "µs", costs, ratio=1)
 
 
@@ -162,6 +166,7 @@ def wide_gate(bench: Bench) -> Iterator[Finding]:
         keys: dict[str, Word] = {"max_queue": many, "max_wait": "10s", "queue_order": "fifo"}
         if setting == "tenants":
             keys["tenant"] = "header X-Tenant"
+        settings.update(warm=50, seconds=bench.pick(0.4, 0.2))
         costs = samples()
         with backend(bench) as port, guard(bench, port, SLOTS, **keys) as proxy:
             for _, size in turns(sizes, bench.pick(3, 1)):
