@@ -49,15 +49,16 @@ bool links_close_oldest(struct proxy *proxy)
     return found;
 }
 
-static int open_socket(struct proxy *proxy, const struct backend *backend, int family)
+static int open_socket(struct proxy *proxy, const struct link *link)
 {
-    int fd;
+    int fd, family = link->address.any.sa_family;
     while ((fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) < 0) {
         int r = -errno;
         if (r != -EMFILE || !listener_free_descriptor(proxy))
             return r;
     }
-    if (backend->upstream)
+    socket_unpace(fd, &link->address);
+    if (link->backend->upstream)
         socket_tune(fd);
     else if (family != AF_UNIX)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -129,7 +130,7 @@ static int connect_link(struct proxy *proxy, struct link *link)
 {
     int r;
     if (link->stream.fd < 0) {
-        int fd = open_socket(proxy, link->backend, link->address.any.sa_family);
+        int fd = open_socket(proxy, link);
         if (fd < 0)
             return fd;
         link->stream.fd = fd;

@@ -140,6 +140,22 @@ void stream_finish(struct stream *stream)
     shutdown(stream->fd, SHUT_WR);
 }
 
+static bool is_loopback(const struct address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+    return address->any.sa_family == AF_INET &&
+           ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+void socket_unpace(int fd, const struct address *address)
+{
+    /* The one algorithm that every kernel has, and lets anyone choose. */
+    static const char algorithm[] = "reno";
+    if (is_loopback(address))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, algorithm, strlen(algorithm));
+}
+
 void socket_tune(int fd)
 {
     static const struct {
@@ -151,6 +167,9 @@ void socket_tune(int fd)
         {IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_SECONDS},
         {SOL_SOCKET, SO_KEEPALIVE, 1},
     };
+    struct address own = {.length = sizeof(own.v6)};
+    getsockname(fd, &own.any, &own.length);
+    socket_unpace(fd, &own);
     /* A unix socket refuses the first, and needs none. */
     for (size_t i = 0; i < LENGTH(options); i++)
         if (setsockopt(fd, options[i].level, options[i].name, &options[i].value, sizeof(int)) < 0)

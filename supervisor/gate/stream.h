@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
+#include "base/sockets.h"
 
 /* What the stream is the first member of. */
 enum stream_kind {
@@ -55,3 +56,8 @@ ssize_t stream_flush(struct stream *stream, struct buffer *pending);
 void stream_finish(struct stream *stream);
 /* Small writes leave at once, a vanished peer is noticed, and one that never reads holds little. */
 void socket_tune(int fd);
+/*
+ * Loopback has no congestion, yet a host's BBR would set a timer for each packet there. Call it
+ * before connecting; socket_tune() does so for a listener. Other addresses keep the host's choice.
+ */
+void socket_unpace(int fd, const struct address *address);

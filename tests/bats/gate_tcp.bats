@@ -17,6 +17,14 @@ teardown() {
 	eventually gate_has '.in_flight == 0 and .admitted == 1 and .errors == 0'
 }
 
+@test "loopback connections on both sides use a congestion control that does not pace" {
+	web 'command = backend --echo' 'protocol = tcp'
+	open_connection web
+	connection_echoes hello
+	run ss --tcp --info --processes --oneline state established
+	[[ $(grep "pid=$(field web .gate.pid)," <<<"$output" | grep -cw reno) == 2 ]]
+}
+
 @test "connections wait for a slot, even half-closed, and the rest are closed" {
 	web 'command = backend --echo' 'protocol = tcp' 'max_concurrent = 1' 'max_queue = 1'
 	open_connection web

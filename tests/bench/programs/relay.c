@@ -12,12 +12,19 @@ struct end {
     struct end *other;
 };
 
+/* As the gate does on loopback. */
+static int unpace(int fd)
+{
+    MUST(setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno")));
+    return fd;
+}
+
 static void admit(int epoll, int listener, long upstream)
 {
     struct sockaddr_in address = loopback(upstream);
     struct end *ends = allocate(2, sizeof(*ends));
     ends[0] = (struct end){MUST(accept(listener, NULL, NULL)), &ends[1]};
-    ends[1] = (struct end){tcp_socket(0), &ends[0]};
+    ends[1] = (struct end){unpace(tcp_socket(0)), &ends[0]};
     MUST(connect(ends[1].fd, (struct sockaddr *)&address, sizeof(address)));
     for (int i = 0; i < 2; i++)
         watch(epoll, EPOLL_CTL_ADD, ends[i].fd, EPOLLIN, &ends[i]);
@@ -42,7 +49,7 @@ int main(int argc, char **argv)
         errx(2, "usage: relay PORT UPSTREAM-PORT");
     alarm(LIFETIME_SECONDS);
     signal(SIGPIPE, SIG_IGN);
-    int listener = listen_on(number(argv[1]));
+    int listener = unpace(listen_on(number(argv[1])));
     int epoll = MUST(epoll_create1(0));
     watch(epoll, EPOLL_CTL_ADD, listener, EPOLLIN, NULL);
     for (;;) {
