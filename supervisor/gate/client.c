@@ -12,6 +12,7 @@
 enum {
     STEPS_A_TURN = 16,
     RUNS_A_TURN = 1024,
+    RUNS_A_CLOCK_READ = 8, /* a run takes microseconds, unless it uses up its share */
     PARKED_BYTES_MAX = 32 * 1024 * 1024,
 };
 
@@ -224,8 +225,10 @@ static void run(struct proxy *proxy, struct client *client)
     TAILQ_REMOVE(&proxy->clients.ready, client, of_ready);
     client->ready = false;
     /* Through the alarms, so that events are noted and others run before its next share. */
-    if (step == STEP_AGAIN)
+    if (step == STEP_AGAIN) {
         client_wait(proxy, client, 0);
+        proxy->now = clock_now();
+    }
     charge(&proxy->clients, client);
 }
 
@@ -247,7 +250,7 @@ void clients_serve(struct proxy *proxy)
     for (struct alarm *alarm; (alarm = alarms_take_due(&clients->alarms, proxy->now));)
         client_wake(proxy, (struct client *)((char *)alarm - offsetof(struct client, alarm)));
     for (unsigned i = 0; i < RUNS_A_TURN && !TAILQ_EMPTY(&clients->ready); i++) {
-        if (i > 0)
+        if (i > 0 && i % RUNS_A_CLOCK_READ == 0)
             proxy->now = clock_now();
         run(proxy, TAILQ_FIRST(&clients->ready));
         if (clients->parked_bytes > PARKED_BYTES_MAX)
