@@ -15,10 +15,16 @@ enum {
     DISCARD_BYTES = 1024 * 1024,
 };
 
+static bool is_request_sent(const struct call *call)
+{
+    return !call->up_over && call->sent == call->request.length &&
+           body_is_complete(&call->up.body) && call->up.pending.length == 0 && call->up.piped == 0;
+}
+
 static enum flow_result send_request(struct proxy *proxy, struct call *call)
 {
     struct stream *link = &call->link->stream;
-    if (call->up_over)
+    if (call->up_over || is_request_sent(call))
         return FLOW_DONE;
     ssize_t sent =
         stream_write(link, call->request.data + call->sent, call->request.length - call->sent);
@@ -32,12 +38,6 @@ static enum flow_result send_request(struct proxy *proxy, struct call *call)
     if (result == FLOW_SINK_FAILED)
         call->up_over = call->write_failed = true;
     return result;
-}
-
-static bool is_request_sent(const struct call *call)
-{
-    return !call->up_over && call->sent == call->request.length &&
-           body_is_complete(&call->up.body) && call->up.pending.length == 0 && call->up.piped == 0;
 }
 
 /* The slot is free once the response is read, whether or not the client has taken it all. */
@@ -93,6 +93,13 @@ static enum step pass_interim(struct proxy *proxy, struct call *call, struct spa
     return call->down.excess.failed ? STEP_CLOSE : STEP_AGAIN;
 }
 
+static bool omits_body(const struct head *head, struct asked asked)
+{
+    return head->framing == FRAMING_NONE &&
+           (asked.is_head || head->content_length > 0 ||
+            head_value(head, SPAN("Transfer-Encoding")).length > 0);
+}
+
 static enum step pass_final(struct proxy *proxy, struct call *call, char *rest, size_t length)
 {
     struct client *client = call->client;
@@ -111,6 +118,7 @@ static enum step pass_final(struct proxy *proxy, struct call *call, char *rest, 
     if (proxy->slots.breaker.open_until)
         slots_judge(proxy, client, OUTCOME_SUCCESS);
     call->link_reusable = head->keep_alive && (size_t)used == length;
+    call->link->may_owe_body = omits_body(head, client->asked);
     call->responding = true;
     client_settle_keep_alive(proxy, client,
                              body_is_complete(&call->up.body) && !body->unchunk &&
@@ -149,8 +157,13 @@ static enum step take_head(struct proxy *proxy, struct call *call, char *bytes, 
         buffer_append(&call->down.excess, bytes, length);
         return call->down.excess.failed ? STEP_CLOSE : STEP_AGAIN;
     }
+    if (r < 0 && call->link->may_owe_body) {
+        call->answered = false;
+        return call_recover(proxy, call, r);
+    }
     if (r < 0)
         return call_fail(proxy, call, FAILURE_BROKEN);
+    call->link->may_owe_body = false;
     struct span rest = {bytes + head->length, length - head->length};
     proxy->text.length = 0;
     if (head->status == HTTP_STATUS_SWITCHING_PROTOCOLS)

@@ -98,7 +98,8 @@ static bool is_fit(const struct link *link, enum link_choice choice, usec_t now)
     if (backend->upstream && (idle > UPSTREAM_IDLE_MAX ||
                               (backend->upstream->named && now - link->opened > UPSTREAM_AGE_MAX)))
         return false;
-    return choice == LINK_ANY || (choice == LINK_SAFE && idle < safe_idle(backend, now));
+    return choice == LINK_ANY ||
+           (choice == LINK_SAFE && idle < safe_idle(backend, now) && !link->may_owe_body);
 }
 
 int link_take(struct proxy *proxy, struct backend *backend, enum link_choice choice,
@@ -184,7 +185,9 @@ void link_put(struct proxy *proxy, struct link **link)
     /* A server with a thread for each connection must have one left to prove that it is well. */
     bool takes_last_thread =
         proxy->settings->has_health_check && backend->link_count >= proxy->settings->worker_slots;
-    if (takes_last_thread || backend->place.state != PLACE_ACTIVE ||
+    /* Some servers do send that body, at any time. A new link to a worker costs next to nothing. */
+    bool is_suspect = (*link)->may_owe_body && !backend->upstream;
+    if (takes_last_thread || is_suspect || backend->place.state != PLACE_ACTIVE ||
         proxy->mode.role != ROLE_SERVE || !is_quiet(*link)) {
         link_close(proxy, link);
         return;

@@ -18,6 +18,7 @@ struct link {
     struct backend *backend;
     struct address address;
     struct client *client; /* NULL while idle */
+    bool may_owe_body;     /* its last response described one, and rightly came without it */
     usec_t opened;
     usec_t idle_since; /* 0 if it never was */
     TAILQ_ENTRY(link) of_backend, of_all;

@@ -104,3 +104,23 @@ start_nginx() {
 	touch free
 	file_is held.0 200
 }
+
+@test "a body that comes late after HEAD or 304 spoils no other call" {
+	server=$REPO/tests/bats/gate_late_body.py OUTSIDE=$(free_port)
+	background env PORT="$OUTSIDE" "$server"
+	eventually listens "$OUTSIDE"
+	supervise_small < <(
+		section worker "command = $server" 'workers = 1'
+		section outside "upstream = 127.0.0.1:$OUTSIDE"
+	)
+	for name in worker outside; do
+		URL=$(url_of $name)
+		[[ $(get /) == body && $(get / -I) == *'Served: 2'* ]]
+		[[ $(get /) == body ]]
+		verdict_is 304 /304
+		[[ $(get / -X POST) == body ]]
+		gate_has '.errors == 0' $name
+	done
+	gate_has '.retried == 0' worker
+	gate_has '.retried == 1' outside
+}
