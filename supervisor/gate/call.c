@@ -4,19 +4,9 @@
 
 #include "gate/links.h"
 #include "gate/proxy.h"
-#include "gate/upstreams.h"
 
-#define CONNECT_PATIENCE (10 * SECOND)
-#define CONNECT_PATIENCE_WITH_CHOICE (3 * SECOND)
-#define SHORTAGE_PAUSE (20 * MILLISECOND)
-/* A dead worker's sockets close a moment before the supervisor can tell. */
-#define DOUBT (500 * MILLISECOND)
 /* Time for the supervisor to take a stuck worker away. */
 #define STUCK_REST SECOND
-
-enum {
-    UNSEEN_SENDS_MAX = 3,
-};
 
 int call_open(struct proxy *proxy, struct client *client, struct backend *backend)
 {
@@ -128,8 +118,7 @@ enum step call_fail(struct proxy *proxy, struct call *call, enum failure failure
     if (failure == FAILURE_TIMEOUT && call->state == CALL_EXCHANGING)
         report_stuck(proxy, call);
     if (!client->http || call->responding || call->down.pending.length > 0) {
-        /* Where only the end of the connection marks the end of the data, it must not look whole.
-         */
+        /* Data that only the end of the connection delimits must not look whole. */
         if (call->down.body.unchunk ||
             (call->down.body.framing == FRAMING_UNTIL_CLOSE && (client->http || !late)))
             stream_abort(&client->stream);
@@ -149,168 +138,6 @@ enum step call_wait(struct proxy *proxy, struct call *call, usec_t due)
     return client_wait(proxy, call->client, MIN(due, deadline));
 }
 
-static enum step seek(struct proxy *proxy, struct call *call)
-{
-    link_close(proxy, &call->link);
-    backend_unref(&call->failed_at);
-    call->failed_at = backend_ref(call->backend);
-    backend_release(proxy, &call->backend);
-    call_note_stall(proxy, call, false);
-    call->sent = 0;
-    call->up_over = call->write_failed = false;
-    call->lost = call->lost ?: proxy->now;
-    call->state = CALL_SEEKING;
-    TAILQ_INSERT_TAIL(&proxy->slots.seeking, call, of_seeking);
-    if (proxy->now >= slots_seek_until(proxy, call))
-        return call_fail(proxy, call, FAILURE_UNREACHABLE);
-    return call_wait(proxy, call, slots_seek_until(proxy, call));
-}
-
-void call_resume(struct proxy *proxy, struct call *call, struct backend *backend)
-{
-    TAILQ_REMOVE(&proxy->slots.seeking, call, of_seeking);
-    call->state = CALL_CONNECTING;
-    call->backend = backend;
-    if (!backend->upstream)
-        call->heard = proxy->now;
-    client_wake(proxy, call->client);
-}
-
-static enum step send_again(struct proxy *proxy, struct call *call)
-{
-    proxy->board->retried++;
-    call->needs_new_link = true;
-    call->lost = 0;
-    return seek(proxy, call);
-}
-
-static bool went_unseen(const struct call *call, int cause)
-{
-    return call->sent == 0 ||
-           (cause == 0 && !call->write_failed && link_was_closed_before(call->link, call->sent));
-}
-
-enum step call_recover(struct proxy *proxy, struct call *call, int cause)
-{
-    link_learn_from_close(call->link, proxy->now);
-    /* If the worker has died, they are dead too, and only a new link can find that out safely. */
-    links_close_idle(proxy, call->backend);
-    if (call->abandoned && call->up_over)
-        return STEP_CLOSE;
-    if (call->abandoned || call->up.taken > 0)
-        return call_fail(proxy, call, FAILURE_BROKEN);
-    if (went_unseen(call, cause) && call->unseen_sends++ < UNSEEN_SENDS_MAX)
-        return send_again(proxy, call);
-    if (call->idempotent && !call->resent) {
-        call->resent = true;
-        return send_again(proxy, call);
-    }
-    /* A reset means that it was not read. If that is because the worker was dead, it is no try. */
-    if (!call->idempotent || call->backend->upstream || (cause == 0 && !call->write_failed) ||
-        call->unseen_sends++ >= UNSEEN_SENDS_MAX)
-        return call_fail(proxy, call, FAILURE_BROKEN);
-    return call_doubt(proxy, call);
-}
-
-enum step call_doubt(struct proxy *proxy, struct call *call)
-{
-    link_close(proxy, &call->link);
-    call_note_stall(proxy, call, false);
-    buffer_free(&call->down.excess);
-    call->answered = call->holds_head = false;
-    call->resent = true;
-    call->state = CALL_DOUBTING;
-    call->due = proxy->now + DOUBT;
-    return STEP_AGAIN;
-}
-
-static enum step doubt_step(struct proxy *proxy, struct call *call)
-{
-    if (call->backend->place.state == PLACE_EMPTY)
-        return send_again(proxy, call);
-    return proxy->now < call->due ? call_wait(proxy, call, call->due)
-                                  : call_fail(proxy, call, FAILURE_BROKEN);
-}
-
-static void note_unreachable(struct proxy *proxy, struct call *call, const char *why)
-{
-    struct backend *backend = call->backend;
-    backend_mark_down(proxy, backend);
-    if (!backend->upstream || !call->link)
-        return;
-    orders_complain(proxy, "cannot reach %s: %s", backend->upstream->authority, why);
-    upstream_failed(proxy, backend, &call->link->address);
-}
-
-static enum step try_elsewhere(struct proxy *proxy, struct call *call, const char *why)
-{
-    note_unreachable(proxy, call, why);
-    if (call->backend->upstream && ++call->refusals >= upstreams_address_count(proxy))
-        return call_fail(proxy, call, FAILURE_UNREACHABLE);
-    return seek(proxy, call);
-}
-
-/* With another address to try, it must leave that one time too. */
-static usec_t connect_due(const struct proxy *proxy, const struct call *call)
-{
-    if (!call->link || !call->backend->upstream)
-        return NEVER;
-    bool has_choice = call->refusals + 1 < upstreams_address_count(proxy);
-    return call->link->opened +
-           (has_choice ? MIN(CONNECT_PATIENCE_WITH_CHOICE, proxy->settings->timeout / 2)
-                       : CONNECT_PATIENCE);
-}
-
-static enum step begin_relay(struct call *call)
-{
-    const struct upstream *upstream = call->backend->upstream;
-    call->state = CALL_EXCHANGING;
-    if (!call->client->http)
-        tunnel_begin(call);
-    else if (upstream && upstream->tls && !call->request.failed)
-        replace_host(&call->request, upstream->authority);
-    return call->request.failed ? STEP_CLOSE : STEP_AGAIN;
-}
-
-static enum link_choice choose_link(const struct call *call)
-{
-    if (call->needs_new_link || !call->client->http)
-        return LINK_NEW;
-    return call->idempotent && body_is_complete(&call->up.body) ? LINK_ANY : LINK_SAFE;
-}
-
-static enum step connect_step(struct proxy *proxy, struct call *call)
-{
-    /* Its address may belong to another process by now. */
-    if (!call->link && call->backend->place.state == PLACE_EMPTY)
-        return seek(proxy, call);
-    struct error error;
-    error.text[0] = '\0';
-    int r = call->link
-                ? 0
-                : link_take(proxy, call->backend, choose_link(call), call->client, &call->link);
-    r = r < 0 ? r : link_establish(proxy, call->link, &error);
-    if (r == 0)
-        return begin_relay(call);
-    bool shortage = r == -EMFILE || r == -ENFILE || r == -ENOMEM || r == -ENOBUFS || r == -ENOSPC;
-    if (r != -EAGAIN && !shortage)
-        return try_elsewhere(proxy, call, error.text);
-    usec_t timeout = clock_add(call->heard, proxy->settings->timeout),
-           due = connect_due(proxy, call);
-    if (shortage) {
-        link_close(proxy, &call->link);
-        if (proxy->now >= call->heard + CONNECT_PATIENCE)
-            return call_fail(proxy, call, FAILURE_UNREACHABLE);
-        due = proxy->now + SHORTAGE_PAUSE;
-    }
-    if (proxy->now >= timeout) {
-        note_unreachable(proxy, call, strerror(ETIMEDOUT));
-        return call_fail(proxy, call, FAILURE_TIMEOUT);
-    }
-    return proxy->now >= due ? try_elsewhere(proxy, call, strerror(ETIMEDOUT))
-                             : call_wait(proxy, call, MIN(due, timeout));
-}
-
 static enum step delay_step(struct proxy *proxy, struct call *call)
 {
     usec_t timeout = clock_add(call->heard, proxy->settings->timeout);
@@ -320,15 +147,6 @@ static enum step delay_step(struct proxy *proxy, struct call *call)
         return call_wait(proxy, call, MIN(call->due, timeout));
     call->state = CALL_CONNECTING;
     return STEP_AGAIN;
-}
-
-static enum step seek_step(struct proxy *proxy, struct call *call)
-{
-    if (call->client->stream.broken || (call->client->http && call->client->stream.ended))
-        return STEP_CLOSE;
-    usec_t until = slots_seek_until(proxy, call);
-    return proxy->now < until ? call_wait(proxy, call, until)
-                              : call_fail(proxy, call, FAILURE_UNREACHABLE);
 }
 
 enum step call_step(struct proxy *proxy, struct client *client)

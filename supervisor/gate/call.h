@@ -73,22 +73,27 @@ void call_begin_http(struct proxy *proxy, struct client *client, struct span bod
                      const struct body *rest);
 void call_begin_tcp(struct proxy *proxy, struct client *client);
 enum step call_step(struct proxy *proxy, struct client *client);
-/* For one that seeks. Takes the claim on `backend`. */
-void call_resume(struct proxy *proxy, struct call *call, struct backend *backend);
 /* Frees the slot and the call. */
 void call_close(struct proxy *proxy, struct client *client);
 /* Wakes those that are at this backend or, for NULL, at none. */
 void calls_wake(struct proxy *proxy, const struct backend *backend);
 
-/* For exchange.c and tunnel.c. */
+/* For attempts.c, exchange.c and tunnel.c. */
 enum step call_fail(struct proxy *proxy, struct call *call, enum failure failure);
+/* Until an event, `due` or the call's deadline. */
+enum step call_wait(struct proxy *proxy, struct call *call, usec_t due);
+void call_lose_client(struct proxy *proxy, struct call *call);
+
+/* attempts.c: the states before an exchange or a tunnel, and the ways back to them. */
+enum step connect_step(struct proxy *proxy, struct call *call);
+enum step seek_step(struct proxy *proxy, struct call *call);
+enum step doubt_step(struct proxy *proxy, struct call *call);
+/* For one that seeks. Takes the claim on `backend`. */
+void call_resume(struct proxy *proxy, struct call *call, struct backend *backend);
 /* The link closed with `cause`, or 0 for a clean end, before a byte came from it. */
 enum step call_recover(struct proxy *proxy, struct call *call, int cause);
 /* Sends it again if its worker turns out to be dead, and else fails it. */
 enum step call_doubt(struct proxy *proxy, struct call *call);
-/* Until an event, `due` or the call's deadline. */
-enum step call_wait(struct proxy *proxy, struct call *call, usec_t due);
-void call_lose_client(struct proxy *proxy, struct call *call);
 
 enum step exchange_step(struct proxy *proxy, struct call *call);
 void tunnel_begin(struct call *call);

@@ -60,8 +60,7 @@ TAILQ_HEAD(client_list, client);
 struct clients {
     size_t count;
     struct client_list ready;
-    /* Those that can be closed to make room, oldest first. Parked is reading, writing, lingering.
-     */
+    /* Can be closed to make room; oldest first. Parked is reading, writing or lingering. */
     struct client_list idle, parked;
     size_t parked_bytes, waiting_bytes;
     struct alarms alarms;

@@ -1,5 +1,4 @@
-/* An HTTP request on its way to a backend, and the response on its way back. Both may flow at once.
- */
+/* An HTTP request on its way to a backend, and its response. Both may flow at once. */
 #include <llhttp.h>
 
 #include "gate/call.h"

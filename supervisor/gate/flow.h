@@ -16,8 +16,7 @@ struct pipe_ends {
     int read, write;
 };
 
-/* What all flows of a process share. Bulk goes through a pipe, without a copy, while one is free.
- */
+/* Shared by all flows. Bulk goes through a pipe, without a copy, while one is free. */
 struct flow_tools {
     char scratch[SCRATCH_SIZE];
     struct pipe_ends spare[PIPES_MAX];
