@@ -15,6 +15,8 @@ scrape_code() { curl -s -m "$PATIENCE" -o /dev/null -w '%{http_code}' "${@:2}" "
 
 # sample NAME COMPARTMENT [LABEL]: the value that `metrics` prints.
 sample() { bulkhead metrics | awk -v series="bulkhead_$1{compartment=\"$2\"${3:+,$3}}" '$1 == series { print $2 }'; }
+# figure_is FILTER FIGURE. On its own, jq -e passes an empty input.
+figure_is() { [[ $(jq "$1" <<<"$2") == true ]]; }
 sample_is() { [[ $(sample "${@:2}") == "$1" ]]; }
 
 every_kind() {
@@ -26,6 +28,7 @@ every_kind() {
 	observe < <(every_kind)
 	scrape >scraped
 	promtool check metrics <scraped
+	grep -q '^# TYPE bulkhead_' scraped
 	bulkhead metrics | diff <(grep '^#' scraped) <(grep '^#' -)
 	run ! grep -vE '^(#|bulkhead_[a-z_]+\{compartment="(web|plain)")' scraped
 	while read -r name; do
@@ -78,7 +81,7 @@ prometheus_says() {
 	sample_is $((served + 1)) wait_seconds_count web
 	sample_is $((served + 1)) service_seconds_bucket web 'le="+Inf"'
 	(($(sample service_seconds_bucket web 'le="0.01"') <= 1))
-	jq -e ". >= $served * 0.02" <<<"$(sample service_seconds_sum web)"
+	figure_is ". >= $served * 0.02" "$(sample service_seconds_sum web)"
 }
 
 @test "slots, the queue, a resource's units and rejections show as they happen" {
@@ -113,12 +116,12 @@ prometheus_says() {
 	sample_is 1 oom_kills_total leaks
 	sample_is "$(memory_limit leaks)" memory_limit_bytes leaks
 	eventually sample_is 8 pids forks
-	has_counted() { jq -e '. > 0' <<<"$(sample "$@")" >/dev/null; }
+	has_counted() { figure_is '. > 0' "$(sample "$@")"; }
 	eventually has_counted pids_denied_total forks
 	eventually has_counted cpu_throttled_seconds_total spins
 	sample_is 0.1 cpu_limit_cores spins
 	before=$(cpu_microseconds spins) told=$(sample cpu_seconds_total spins) after=$(cpu_microseconds spins)
-	jq -e ". * 1e6 | round | $before <= . and . <= $after" <<<"$told"
+	figure_is ". * 1e6 | round | $before <= . and . <= $after" "$told"
 	[[ ! -e /proc/pressure/cpu ]] || eventually has_counted cpu_pressure_seconds_total spins
 }
 
