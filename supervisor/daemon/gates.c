@@ -2,6 +2,14 @@
 #include "daemon/gate_private.h"
 #include "daemon/loop.h"
 
+static void gates_free(struct gates *gates)
+{
+    FOREACH_SAFE(gate, &gates->all, link)
+        gate_free(gate);
+    resources_free(&gates->resources);
+    free(gates);
+}
+
 int gates_start(struct supervisor *supervisor, const json_t *saved, struct gates **out)
 {
     struct gates *gates = calloc(1, sizeof(*gates));
@@ -30,16 +38,6 @@ json_t *gates_save(const struct gates *gates, struct handover *handover)
             return NULL;
     return json_pack("{so sO}", "resources", resources_save(&gates->resources, handover), "gates",
                      list);
-}
-
-void gates_free(struct gates *gates)
-{
-    if (!gates)
-        return;
-    FOREACH_SAFE(gate, &gates->all, link)
-        gate_free(gate);
-    resources_free(&gates->resources);
-    free(gates);
 }
 
 int gates_configure(struct gates *gates, const struct profile *profile, struct error *error)

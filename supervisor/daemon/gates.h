@@ -37,7 +37,6 @@ struct gate_setup {
 /* `saved` is NULL, or what gates_save() gave before an upgrade. */
 int gates_start(struct supervisor *supervisor, const json_t *saved, struct gates **out);
 json_t *gates_save(const struct gates *gates, struct handover *handover);
-void gates_free(struct gates *gates);
 /* Takes resources, their members' reserves and reject_alert, before any gate that needs them. */
 int gates_configure(struct gates *gates, const struct profile *profile, struct error *error);
 /* [{"name", "capacity", "in_use", "members": [{"name", "reserve", "in_use"}]}] */

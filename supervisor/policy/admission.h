@@ -53,7 +53,7 @@ struct admission {
 };
 
 void admission_init(struct admission *admission);
-/* Every ticket must be out. */
+/* Every ticket must be out. A gate just exits, but tests look for leaks. */
 void admission_free(struct admission *admission);
 /* Those who hold or wait beyond lower limits keep their places. */
 void admission_configure(struct admission *admission, const struct admission_limits *limits);
