@@ -145,7 +145,8 @@ int logger_take_orders(struct logger *logger)
         if (r <= 0)
             return r == -EAGAIN ? 0 : r;
         r = obey(logger, &packet, &fd);
-        if (r < 0)
+        /* A new pipe is read before the next order, which may be the news of its worker's death. */
+        if (r < 0 || packet.message.kind == ORDER_PIPE)
             return r;
     }
     return 0;
