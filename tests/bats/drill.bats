@@ -146,6 +146,7 @@ dependent() {
 @test "a start that is merely slow is waited for" {
 	supervise_small <<<$'[compartment target]\ncommand = backend --delay 1000\nlisten = 0\nprotocol = http'
 	run -0 bulkhead drill target --fault kill --for 100ms --recover 100ms
+	tap 'ok kill: target recovers'
 }
 
 # bats test_tags=kernel

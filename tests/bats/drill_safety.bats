@@ -64,6 +64,7 @@ load drill
 		rm -f load
 		begin_drill "${fault%:*}" --load 'sleep 100 & echo $! >load; wait'
 		await target --state "${fault#*:}"
+		eventually test -s load
 		kill -KILL "$DRILL"
 		await target
 		eventually is_dead "$(<load)"

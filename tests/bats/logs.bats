@@ -172,6 +172,37 @@ load logs
 	[[ $(bulkhead logs a | wc -l) == 5 ]]
 }
 
+@test "a stdout that closes under a flood stops no status and no restart" {
+	mkfifo pipe
+	background cp pipe /dev/null
+	reader=$!
+	launch_into pipe err <<-EOF
+		$DEFAULTS
+		[compartment flood]
+		command = timeout 200 yes
+		cpu = 0.02
+		[compartment other]
+		command = hog beat beat
+	EOF
+	await
+	flood=$(worker_pids flood)
+	eventually eval '[[ -n $(bulkhead logs flood -n 1) ]]'
+	kill "$reader"
+	eventually grep -qE 'flood: dropped [0-9]+ lines? of output' err
+	bulkhead kill other
+	await
+	grows beat
+	holds flood ".workers[0].pid == $flood"
+}
+
+@test "a worker that closes its output runs on, and the logger sleeps" {
+	supervise_small <<<$'[compartment a]\ncommand = sh -c "printf unfinished; exec sleep 300 >&- 2>&-"'
+	eventually has_said a.0 unfinished
+	SUPERVISOR=$(logger_pid) eventually is_idle
+	eventually is_idle
+	holds a '.state == "running" and .restarts == 0'
+}
+
 @test "the supervisor exits though stdout and stderr have stalled" {
 	stalled_fifo pipe
 	launch_into pipe pipe <<-EOF
@@ -238,7 +269,10 @@ load logs
 	echo hello >a
 	eventually has_said a.0 hello
 	before=$(pipes)
-	for _ in 1 2 3; do bulkhead restart a && bulkhead logs a >/dev/null; done
+	for _ in 1 2 3; do
+		bulkhead restart a
+		bulkhead logs a >/dev/null
+	done
 	eventually has_pipes "$before"
 	switches() { cat "/proc/$logger"/task/*/status | grep ctxt_switches; }
 	sleeps_on() { [[ $(switches) == "$(sleep 1 && switches)" ]]; }

@@ -217,6 +217,7 @@ answered() {
 	eventually test -e up
 	scores() { for pid in $(compartment_pids "$1"); do cat "/proc/$pid/oom_score_adj"; done | sort -u; }
 	normal=$(scores app)
+	[[ $normal != "$(scores critical)" ]]
 	bulkhead set app priority=critical
 	[[ $(scores app) == "$(scores critical)" ]]
 	bulkhead set app priority=normal

@@ -191,6 +191,7 @@ counters() {
 	supervise < <(echo "$DEFAULTS" && gated web 2 && echo 'log = web.log')
 	descriptors() { find "/proc/$SUPERVISOR/fd" -type l | wc -l; }
 	before=$(descriptors)
+	((before > 3))
 	for _ in 1 2 3; do bulkhead upgrade; done
 	eventually eval '(($(descriptors) <= before))'
 	bulkhead restart web
