@@ -125,6 +125,8 @@ static void describe_state(const struct compartment *compartment, struct error *
         error_describe(out, 0, "%s", ending_text(&compartment->trouble));
     else if (state == STATE_WAITING && compartment->blocker)
         error_describe(out, 0, "waits for %s", compartment_name(compartment->blocker));
+    else if (state == STATE_STARTING && compartment->preparing)
+        error_describe(out, 0, "waits for its user, log file, address or limits");
     else if (compartment->last_exit.cause != CAUSE_NONE && state != STATE_FINISHED)
         error_describe(out, 0, "last exit: %s", ending_text(&compartment->last_exit));
     else if (state == STATE_STARTING && compartment->slot_count > 0 &&

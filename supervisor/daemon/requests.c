@@ -2,6 +2,7 @@
 
 #include "daemon/drill.h"
 #include "daemon/roster.h"
+#include "profile/suggest.h"
 
 const struct request_handler *request_handler_find(const char *command)
 {
@@ -25,13 +26,25 @@ struct compartment *request_compartment(const struct client *client, size_t inde
     return roster_find(client->supervisor, name_at(client, index));
 }
 
+static void refuse_name(struct client *client, const char *name)
+{
+    struct suggestion suggestion = {.typed = name};
+    const struct compartment *compartment;
+    TAILQ_FOREACH(compartment, &client->supervisor->compartments, link)
+        suggestion_consider(&suggestion, compartment_name(compartment));
+    if (suggestion.best)
+        client_fail(client, EXIT_USAGE, "no compartment is named '%s'; did you mean '%s'?", name,
+                    suggestion.best);
+    else
+        client_fail(client, EXIT_USAGE,
+                    "no compartment is named '%s'; 'bulkhead status' lists them", name);
+}
+
 bool request_names_exist(struct client *client)
 {
     for (size_t i = 0; name_at(client, i); i++)
         if (!request_compartment(client, i)) {
-            client_fail(client, EXIT_USAGE,
-                        "no compartment is named '%s'; 'bulkhead status' lists them",
-                        name_at(client, i));
+            refuse_name(client, name_at(client, i));
             return false;
         }
     return true;

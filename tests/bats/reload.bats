@@ -122,7 +122,9 @@ everything() { bulkhead status --json | jq -c '[.compartments[] | [.name, .limit
 	run -2 bulkhead reload
 	[[ $output == *profile.ini:12:*memory* ]]
 	run -2 bulkhead set web memory=lots
-	run ! bulkhead set nonesuch memory=1G
+	run -2 bulkhead set nonesuch memory=1G
+	run -2 bulkhead set web.0 memory=1G
+	[[ $output == *"did you mean 'web'?" ]]
 	kill -HUP "$SUPERVISOR"
 	eventually grep -q memroy err
 	rm profile.ini

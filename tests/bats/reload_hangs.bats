@@ -125,6 +125,7 @@ two_compartments() {
 	hang dead.log
 	launch_small <<<$'[compartment a]\ncommand = hog\nlog = dead.log'
 	eventually test -e dead.log.caught
+	holds a '.note | test("waits for its .*log file")'
 	promptly set a log=live.log
 	await
 }
