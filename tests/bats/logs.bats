@@ -261,6 +261,22 @@ load logs
 	supervise <<<"$(<profile.ini)"
 }
 
+@test "the checks of a compartment that is held back by its log pile up no pipes" {
+	stalled_fifo slow
+	background bash -c 'while head -c 4096 >/dev/null; do sleep 0.3; done <slow'
+	supervise_small <<-EOF
+		[compartment a]
+		command = yes
+		log = ./slow
+		health = exec sh -c 'echo >>checked'
+		health_interval = 1ms
+	EOF
+	eventually has_lines checked 60
+	pipes=$(find "/proc/$SUPERVISOR/fd" -lname 'pipe:*' | wc -l)
+	bulkhead set a log=none
+	((pipes < 30))
+}
+
 @test "restarts leak no descriptor, and an idle logger never wakes" {
 	supervise < <(echo "$DEFAULTS" && talker a)
 	logger=$(logger_pid)
