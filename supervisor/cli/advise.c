@@ -1,9 +1,12 @@
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "cli/advise_input.h"
 #include "cli/commands.h"
 #include "cli/status.h"
 #include "cli/status_fields.h"
+
+#define WATCH_TIME SECOND
 
 enum {
     COMMENT_WIDTH = 96,
@@ -49,10 +52,28 @@ static json_t *as_json(const char *name, const struct observed *seen, const stru
                      "settings", settings, "evidence", evidence);
 }
 
+/* The totals cannot tell when calls waited for a CPU, so those that are slow now are watched. */
+static int fetch_twice(const struct invocation *invocation, json_t **before, json_t **after,
+                       struct index *marks)
+{
+    int exit_status = status_fetch(invocation, REPORT_DETAILED, before);
+    const json_t *compartments = field_at(*before, "compartments");
+    bool watching = false;
+    for (size_t i = 0; i < json_array_size(compartments); i++)
+        watching |= advise_begin_watch(json_array_get(compartments, i), marks);
+    if (!watching) {
+        *after = json_incref(*before);
+        return exit_status;
+    }
+    usleep(WATCH_TIME);
+    return status_fetch(invocation, REPORT_DETAILED, after);
+}
+
 static int run(const struct invocation *invocation)
 {
-    json_auto_t *status = NULL, *result = json_pack("{s:[]}", "compartments");
-    int exit_status = status_fetch(invocation, REPORT_DETAILED, &status);
+    json_auto_t *earlier = NULL, *status = NULL, *result = json_pack("{s:[]}", "compartments");
+    auto_index struct index marks = {0};
+    int exit_status = fetch_twice(invocation, &earlier, &status, &marks);
     if (exit_status != EXIT_DONE)
         return exit_status;
     const json_t *compartments = field_at(status, "compartments");
@@ -63,6 +84,9 @@ static int run(const struct invocation *invocation)
         struct observed seen;
         struct advice advice;
         advise_observe(status, compartment, &seen);
+        const json_t *before = json_array_get(field_at(earlier, "compartments"), i);
+        if (text_equal(text_at(before, "name"), name))
+            advise_end_watch(before, compartment, &marks, &seen.watch);
         advise(&seen, &advice);
         if (!json) {
             fputs(i > 0 ? "\n" : "", stdout);

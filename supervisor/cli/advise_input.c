@@ -2,44 +2,10 @@
 
 #include <math.h>
 
-#include "base/files.h"
 #include "base/text.h"
+#include "cli/schedule.h"
 #include "cli/status_fields.h"
 #include "daemon/window.h"
-
-enum {
-    TREE_DEPTH_MAX = 16,
-    CHILDREN_SIZE_MAX = 1 << 20,
-};
-
-struct schedule {
-    double running, waiting; /* nanoseconds */
-    double turns;
-};
-
-/* Adds up the threads of a process and of its descendants. */
-static void add_schedules(long pid, int depth, struct schedule *sum)
-{
-    char path[NAME_MAX + 16], text[128];
-    snprintf(path, sizeof(path), "/proc/%ld/task", pid);
-    auto_closedir DIR *threads = depth < TREE_DEPTH_MAX ? opendir(path) : NULL;
-    for (const struct dirent *thread; threads && (thread = readdir(threads));) {
-        auto_buffer struct buffer children = {0};
-        char *rest;
-        snprintf(path, sizeof(path), "%s/schedstat", thread->d_name);
-        if (thread->d_name[0] == '.' ||
-            read_short_file(dirfd(threads), path, text, sizeof(text)) < 0)
-            continue;
-        sum->running += (double)strtoull(text, &rest, 10);
-        sum->waiting += (double)strtoull(rest, &rest, 10);
-        sum->turns += (double)strtoull(rest, NULL, 10);
-        snprintf(path, sizeof(path), "%s/children", thread->d_name);
-        read_file(dirfd(threads), path, CHILDREN_SIZE_MAX, &children);
-        rest = children.data;
-        for (long child; rest && (child = strtol(rest, &rest, 10)) > 0;)
-            add_schedules(child, depth + 1, sum);
-    }
-}
 
 static double or_zero(const json_t *object, const char *path)
 {
@@ -58,6 +24,15 @@ static double gain(const json_t *compartment, const char *now, const char *then,
     return fmax(number_at(compartment, now) - or_zero(compartment, then) / scale, 0);
 }
 
+static struct schedule schedule_of_workers(const json_t *compartment, struct index *marks)
+{
+    struct schedule sum = {0};
+    const json_t *workers = field_at(compartment, "workers");
+    for (size_t i = 0; i < json_array_size(workers); i++)
+        schedule_add(&sum, (long)or_zero(json_array_get(workers, i), "pid"), marks);
+    return sum;
+}
+
 /*
  * A cgroup counts the time in which any thread waited for a CPU, but not how many did. Each thread
  * counts its own wait, though only while it lives, and from before the window. So the living give
@@ -65,24 +40,57 @@ static double gain(const json_t *compartment, const char *now, const char *then,
  */
 static double estimate_cpu_wait(const json_t *compartment, const struct observed *seen)
 {
-    struct schedule sum = {0};
-    const json_t *workers = field_at(compartment, "workers");
-    for (size_t i = 0; i < json_array_size(workers); i++)
-        add_schedules((long)or_zero(json_array_get(workers, i), "pid"), 0, &sum);
+    struct schedule sum = schedule_of_workers(compartment, NULL);
     double stalled = gain(compartment, "usage.cpu_pressure_seconds", "window.cpu_pressure", SECOND);
     if (sum.running == 0)
         return stalled;
     double wait = seen->cpu_seconds * sum.waiting / sum.running;
     return isnan(number_at(compartment, "usage.cpu_pressure_seconds"))
                ? wait
-               : fmin(wait, stalled * (double)seen->size.max_concurrent);
+               : fmin(fmax(wait, stalled), stalled * (double)seen->size.max_concurrent);
 }
 
 static double estimate_gate_delay(const json_t *compartment)
 {
     struct schedule sum = {0};
-    add_schedules((long)or_zero(compartment, "gate.pid"), 0, &sum);
-    return sum.waiting / fmax(sum.turns, 1) / 1e9;
+    schedule_add(&sum, (long)or_zero(compartment, "gate.pid"), NULL);
+    return sum.waiting / fmax(sum.turns, 1);
+}
+
+static struct schedule schedule_of_all(const json_t *compartment, struct index *marks)
+{
+    struct schedule sum = schedule_of_workers(compartment, marks);
+    schedule_add(&sum, (long)or_zero(compartment, "gate.pid"), marks);
+    return sum;
+}
+
+bool advise_begin_watch(const json_t *compartment, struct index *marks)
+{
+    bool is_slow = number_at(compartment, "gate.pace.slow_streak") > 0;
+    if (is_slow)
+        schedule_of_all(compartment, marks);
+    return is_slow;
+}
+
+void advise_end_watch(const json_t *before, const json_t *after, struct index *marks,
+                      struct watch *out)
+{
+    if (!(number_at(before, "gate.pace.slow_streak") > 0))
+        return;
+    struct schedule sum = schedule_of_all(after, marks);
+    double seconds = number_at(after, "window.seconds") - number_at(before, "window.seconds");
+    double in_flight = fmin(or_zero(before, "gate.in_flight"), or_zero(after, "gate.in_flight"));
+    double held = or_zero(after, "gate.service.sum") - or_zero(before, "gate.service.sum");
+    /* A thread's wait is counted only when it ends, and not at all if the thread is gone. */
+    double stalled = or_zero(after, "usage.cpu_pressure_seconds") -
+                     or_zero(before, "usage.cpu_pressure_seconds");
+    if (seconds > 0)
+        *out = (struct watch){
+            .seconds = seconds,
+            .held = fmax(held, seconds * in_flight),
+            .cpu_wait = fmax(sum.waiting, stalled),
+            .longest_cpu_wait = sum.longest_wait,
+        };
 }
 
 static struct call_total read_total(const json_t *total)

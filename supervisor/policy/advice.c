@@ -18,6 +18,7 @@ const char *verdict_name(enum verdict verdict)
         [VERDICT_FITS] = "fits",
         [VERDICT_TOO_SMALL] = "too-small",
         [VERDICT_DEPENDENCY_SLOW] = "dependency-slow",
+        [VERDICT_SHORT_OF_CPU] = "short-of-cpu",
         [VERDICT_SLOWER_THAN_PROFILE] = "slower-than-profile",
     };
     return names[verdict];
@@ -43,25 +44,6 @@ static bool has_seen_enough(const struct reading *reading)
     return reading->calls > 0 &&
            ((seen->seconds >= ENOUGH_SECONDS && reading->arrivals >= ENOUGH_CALLS) ||
             (seen->seconds >= PATIENT_SECONDS && reading->arrivals >= PATIENT_CALLS));
-}
-
-/* Calls have become slower, and not for lack of CPU. */
-static bool dependency_got_slow(const struct reading *reading)
-{
-    const struct observed *seen = reading->seen;
-    const struct call_total *usual = &seen->traffic.usual, *slow = &seen->traffic.slow;
-    bool lasting = seen->traffic.slow_streak >= 2 ||
-                   (slow->batches >= 2 && slow->batches * 4 >= usual->batches);
-    if (!lasting || usual->calls == 0)
-        return false;
-    double excess = slow->held - slow->calls * usual->held / usual->calls;
-    /* What the usual calls had no time for, of the CPU that was used or awaited. */
-    double for_cpu = fmax(seen->cpu_seconds + seen->cpu_wait - usual->held,
-                          seen->cpu_wait - usual->held + usual->calls * seen->traffic.fastest);
-    double cores =
-        reading->serial ? fmin(reading->quota, (double)seen->size.workers) : reading->quota;
-    bool fills_quota = slow->calls / slow->batches * reading->cpu_time >= 0.7 * cores;
-    return !reading->timed || (for_cpu < excess / 2 && !fills_quota);
 }
 
 /* How long the profile says that a call takes, or 0. */
@@ -130,27 +112,6 @@ static void advise_early(const struct reading *reading, struct advice *out)
         advise_pids(reading, &shape, out);
 }
 
-static void say_dependency_slow(const struct reading *reading, struct advice *out)
-{
-    const struct observed *seen = reading->seen;
-    const struct call_total *usual = &seen->traffic.usual, *slow = &seen->traffic.slow;
-    /* When the waiting was done is not known, only how much there was. */
-    bool waited = reading->cpu_wait * reading->calls >= slow->held / 5;
-    const char *cpu_remark = !reading->timed ? ""
-                             : waited        ? ", though some also waited for a CPU"
-                                             : ", and not for lack of CPU";
-    out->verdict = VERDICT_DEPENDENCY_SLOW;
-    error_describe(&out->summary, 0,
-                   "The dependency got slow: calls %s %s against the usual %s%s. More slots would "
-                   "only press it harder, so mend it first. If this is its new pace, "
-                   "restart the compartment to measure anew.",
-                   seen->traffic.slow_streak > 0 ? "take" : "took, for a while,",
-                   as_time(slow->held / slow->calls).text, as_time(usual->held / usual->calls).text,
-                   cpu_remark);
-    advice_set(out, "max_concurrent", format_count(seen->size.max_concurrent),
-               "kept: it is what contains the slowdown");
-}
-
 static void say_size(const struct reading *reading, const struct shape *shape, struct advice *out)
 {
     struct error shortages;
@@ -198,14 +159,14 @@ void advise(const struct observed *seen, struct advice *out)
     struct reading reading = reading_of(seen);
     *out =
         (struct advice){.enough = has_seen_enough(&reading), .calls = (uint64_t)reading.arrivals};
-    bool slow = dependency_got_slow(&reading);
+    bool slow = calls_got_slow(&reading);
     if (out->enough && !slow) {
         advise_in_full(&reading, out);
         return;
     }
     advise_early(&reading, out);
     if (slow)
-        say_dependency_slow(&reading, out);
+        advise_on_slowdown(&reading, out);
     else
         say_too_little(&reading, out);
 }

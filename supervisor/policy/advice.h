@@ -21,6 +21,12 @@ struct peak {
     bool is_new; /* else `highest` was reached before the window, perhaps by another pool */
 };
 
+/* A moment at the window's end, taken while calls are slow. All zero without one. */
+struct watch {
+    double seconds, held;
+    double cpu_wait, longest_cpu_wait; /* of all threads of the workers and the gate, and of one */
+};
+
 struct observed {
     /* The profile in force. */
     struct pool_request request;
@@ -38,6 +44,7 @@ struct observed {
     struct peak memory_peak, pids_peak;
     double memory_held; /* what reclaim cannot take */
     struct traffic traffic;
+    struct watch watch;
 };
 
 enum verdict {
@@ -45,6 +52,7 @@ enum verdict {
     VERDICT_FITS,
     VERDICT_TOO_SMALL,
     VERDICT_DEPENDENCY_SLOW,
+    VERDICT_SHORT_OF_CPU,
     VERDICT_SLOWER_THAN_PROFILE,
 };
 

@@ -39,6 +39,11 @@ void advise_pool(const struct reading *reading, const struct shape *shape, doubl
 void advise_memory(const struct reading *reading, const struct shape *shape, struct advice *advice);
 void advise_pids(const struct reading *reading, const struct shape *shape, struct advice *advice);
 
+/* Whether calls have become slower, in a way that no larger limit is sure to mend. */
+bool calls_got_slow(const struct reading *reading);
+/* Then this gives the verdict. */
+void advise_on_slowdown(const struct reading *reading, struct advice *advice);
+
 /* Slots that would have let 99% of the calls in at once, with headroom. */
 double slots_wanted(const struct reading *reading);
 /* The part of a call that is computing, had it never waited for a CPU. */

@@ -176,6 +176,26 @@ static void a_slow_dependency_is_not_a_small_compartment(void **state)
     expect(&seen, "too-small", "");
 }
 
+static void starvation_is_not_a_slow_dependency(void **state)
+{
+    struct observed seen = idle(*state, WEB "cpu = 1\nworkload = io\nthreads = 8\n");
+    /* The usual calls differ so much that any wait could have been theirs. */
+    serve(&seen, 6000, 2, 2, 50);
+    seen.traffic.fastest = 0.002;
+    slow_down(&seen, 200, 2, 400);
+    seen.cpu_wait = 200 * 0.35;
+    expect(&seen, "short-of-cpu", "max_concurrent=8 workers threads cpu");
+    /* A watch tells whose it was. */
+    seen.watch = (struct watch){.seconds = 1, .held = 8, .cpu_wait = 0.1, .longest_cpu_wait = 0.02};
+    expect(&seen, "dependency-slow", "max_concurrent=8");
+    seen.cpu_wait = 0;
+    seen.watch.cpu_wait = 7;
+    expect(&seen, "short-of-cpu", "max_concurrent=8");
+    /* An event loop, or the gate. */
+    seen.watch.cpu_wait = seen.watch.longest_cpu_wait = 0.9;
+    expect(&seen, "short-of-cpu", "max_concurrent=8");
+}
+
 static void calls_slower_than_the_profile_says_are_pointed_out(void **state)
 {
     struct observed seen = idle(*state, GUARD "peak_rate = 100/s\nlatency = 20ms\n");
@@ -265,6 +285,7 @@ int main(void)
         PROFILE_TEST(a_blocking_worker_is_told_from_an_event_loop),
         PROFILE_TEST(threads_that_share_one_core_get_more_workers),
         PROFILE_TEST(a_slow_dependency_is_not_a_small_compartment),
+        PROFILE_TEST(starvation_is_not_a_slow_dependency),
         PROFILE_TEST(calls_slower_than_the_profile_says_are_pointed_out),
         PROFILE_TEST(without_a_gate_a_quota_is_never_lowered),
         PROFILE_TEST(memory_is_judged_without_file_cache_or_an_older_pool),
