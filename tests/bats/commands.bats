@@ -104,6 +104,7 @@ other_is_untouched() { holds other ".workers[0].pid == $OTHER and .state == \"ru
 		after = first
 	END
 	await app
+	holds app '.state == "running"'
 	[[ ! -e ran ]]
 }
 
@@ -117,7 +118,7 @@ other_is_untouched() { holds other ".workers[0].pid == $OTHER and .state == \"ru
 			and [.restarts, .oom_kills, .pids_denied] == [0, 0, 0]
 			and (.cgroup | endswith("/bulkhead.\(env.BULKHEAD_INSTANCE)/app.workers"))
 			and (.usage | .cpu_seconds > 0 and .throttled_seconds >= 0 and .memory_bytes > 0 and .pids == 2)
-			and [.workers[] | [.index, .state, .standby]] == [[0, "ready", false], [1, "ready", false]])'
+			and [.workers[] | [.index, .state, .standby]] == [[0, "ready", false], [1, "ready", false]])' | grep -x true
 	[[ $(bulkhead status other --json | jq -c '[.compartments[].name]') == '["other"]' ]]
 }
 

@@ -43,7 +43,8 @@ start_pod() {
 probe() {
 	local command
 	mapfile -t command < <(container "$1" ".$2.exec.command[]")
-	"${command[@]}"
+	# An empty command would succeed.
+	"${command[0]}" "${command[@]:1}"
 }
 
 # Not 127.0.0.1, on which the profile listened: a Service arrives at another address.

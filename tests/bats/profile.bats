@@ -38,6 +38,7 @@ compartments() {
 	sample | sed -E 's/ = /\t=\t/; s/^/\t/; s/peak_rate/Peak-Rate/; s/io$/IO/' >tabs.ini
 	printf '%s' "$(sample)" >'sans fin é.ini'
 	expected=$(plan clean.ini)
+	[[ $(jq '.compartments[0].workers' <<<"$expected") == 13 ]]
 	for file in windows.ini tabs.ini 'sans fin é.ini' <(sample); do
 		run -0 plan "$file"
 		[[ $output == "$expected" ]]
