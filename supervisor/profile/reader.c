@@ -92,7 +92,8 @@ static char *give_key(char *out, int size, void *stream)
             struct span key = span_trim((struct span){text, length});
             reader->value_start = length + 1;
             reader->pending = true;
-            snprintf(out, (size_t)size, "%.*s%s", (int)key.length, key.text,
+            /* From version 59 inih throws away what follows a line that fills its buffer. */
+            snprintf(out, (size_t)size - 1, "%.*s%s", (int)key.length, key.text,
                      text[length] ? "=" : "");
             return out;
         } else if (!read_header(reader)) {
