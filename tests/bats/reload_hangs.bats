@@ -3,13 +3,6 @@
 load helpers
 load changes
 
-# The supervisor goes first, while the file still hangs.
-teardown() {
-	local result=0
-	[[ -z $SUPERVISOR ]] || stop_supervisor || result=1
-	common_teardown && return "$result"
-}
-
 # hang FILE: opening it hangs until HANGER ends.
 hang() {
 	touch "$1"
@@ -54,6 +47,8 @@ two_compartments() {
 	[[ -z $(find "/proc/$SUPERVISOR/fd" -lname '*/dead.log') ]]
 }
 
+# The leak checker would wait at exit for the thread that hangs.
+# bats test_tags=once
 @test "a reload that hangs does not hold up a shutdown" {
 	two_compartments
 	hang dead.log
