@@ -3,9 +3,11 @@
 #include "base/files.h"
 #include "base/sockets.h"
 #include "daemon/pool.h"
+#include "daemon/reload.h"
 #include "daemon/report.h"
 #include "daemon/roster.h"
 #include "daemon/second_chance.h"
+#include "daemon/shutdown.h"
 #include "daemon/snapshot.h"
 #include "daemon/upgrade.h"
 
@@ -99,6 +101,16 @@ static void edit_profile(struct span line)
     }
 }
 
+static void take_signal(struct supervisor *supervisor, unsigned number)
+{
+    if (number == 0 && !supervisor->upgrade)
+        reload_unattended(supervisor);
+    if (number > 1 && supervisor->stopping)
+        shutdown_hurry(supervisor);
+    if (number > 0)
+        shutdown_begin(supervisor, EXIT_DONE, "got a signal");
+}
+
 static void take_step(struct span line)
 {
     struct span rest = {line.text + 1, line.length - 1};
@@ -106,6 +118,13 @@ static void take_step(struct span line)
     switch (line.text[0]) {
     case '+':
         world_pass_time();
+        for (unsigned i = 0; i < MIN(number, 9); i++) {
+            settle(world_supervisor()->loop);
+            world_pass_time();
+        }
+        return;
+    case '^':
+        take_signal(world_supervisor(), number);
         return;
     case '!':
     case '?':

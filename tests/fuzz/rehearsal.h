@@ -1,7 +1,8 @@
 /*
  * Runs the real supervisor, among stand-ins, through a script. Each line is a step:
  *
- *   +      time passes, up to the next timer
+ *   +N     time passes, up to the next timer and N more
+ *   ^N     the supervisor gets HUP (0), TERM (1) or INT
  *   !N     the Nth youngest child exits with 1; after ? with 0
  *   -N     the Nth youngest client hangs up
  *   =TEXT  the profile gains the line TEXT or, with none, loses its last line
