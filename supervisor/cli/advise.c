@@ -56,7 +56,7 @@ static json_t *as_json(const char *name, const struct observed *seen, const stru
 static int fetch_twice(const struct invocation *invocation, json_t **before, json_t **after,
                        struct index *marks)
 {
-    int exit_status = status_fetch(invocation, REPORT_DETAILED, before);
+    int exit_status = status_fetch_window(invocation, before);
     const json_t *compartments = field_at(*before, "compartments");
     bool watching = false;
     for (size_t i = 0; i < json_array_size(compartments); i++)
@@ -66,7 +66,7 @@ static int fetch_twice(const struct invocation *invocation, json_t **before, jso
         return exit_status;
     }
     usleep(WATCH_TIME);
-    return status_fetch(invocation, REPORT_DETAILED, after);
+    return status_fetch_window(invocation, after);
 }
 
 static int run(const struct invocation *invocation)

@@ -24,14 +24,18 @@ static void write_sample(struct buffer *out, const char *name, const char *suffi
 {
     if (isnan(value))
         return;
-    buffer_printf(out, "bulkhead_%s%s{compartment=\"%s\"", name, suffix,
-                  text_at(compartment, "name"));
-    if (label)
-        buffer_printf(out, ",%s=\"%s\"", label, label_value);
-    if (value == floor(value) && value < (double)INT64_MAX)
-        buffer_printf(out, "} %lld\n", (long long)value);
+    /* A scrape may have a hundred thousand of these, and printf() would be most of the cost. */
+    const char *parts[] = {
+        "bulkhead_",          name,  suffix, "{compartment=\"", text_at(compartment, "name"),
+        label ? "\"," : NULL, label, "=\"",  label_value};
+    for (size_t i = 0; i < LENGTH(parts) && parts[i]; i++)
+        buffer_add(out, parts[i]);
+    if (value == 0)
+        buffer_add(out, "\"} 0\n");
+    else if (value == floor(value) && value < (double)INT64_MAX)
+        buffer_printf(out, "\"} %lld\n", (long long)value);
     else
-        buffer_printf(out, "} %.15g\n", value);
+        buffer_printf(out, "\"} %.15g\n", value);
 }
 
 static void write_plain(struct buffer *out, const struct family *family, const json_t *compartment,

@@ -10,11 +10,13 @@ static int gather(json_t *data, void *context)
     return json_object_set_new(data, "compartments", json_array());
 }
 
-int status_fetch(const struct invocation *invocation, enum report_depth depth, json_t **out)
+static int fetch(const struct invocation *invocation, enum report_depth depth, bool window,
+                 json_t **out)
 {
     json_auto_t *status = NULL;
     struct call call = {
-        .arguments = json_pack("{s:s, s:i}", "command", "status", "depth", depth),
+        .arguments =
+            json_pack("{s:s, s:i, s:b}", "command", "status", "depth", depth, "window", window),
         .on_data = gather,
         .context = &status,
     };
@@ -22,6 +24,16 @@ int status_fetch(const struct invocation *invocation, enum report_depth depth, j
     if (exit_status == EXIT_DONE)
         *out = TAKE(status);
     return exit_status;
+}
+
+int status_fetch(const struct invocation *invocation, enum report_depth depth, json_t **out)
+{
+    return fetch(invocation, depth, false, out);
+}
+
+int status_fetch_window(const struct invocation *invocation, json_t **out)
+{
+    return fetch(invocation, REPORT_DETAILED, true, out);
 }
 
 int status_read(int fd, json_t **out)
