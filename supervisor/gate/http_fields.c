@@ -10,16 +10,14 @@ enum {
 };
 
 /* As span_is(), with no call. `known` has only lower-case letters and hyphens. */
-__attribute__((always_inline)) static inline bool is_named(struct span name, struct span known)
+static inline bool is_named(struct span name, struct span known)
 {
     if (name.length != known.length)
         return false;
-    uint64_t words[3] = {0}, lower[3] = {0};
-    memcpy(words, name.at, known.length);
-    memset(lower, 'a' - 'A', known.length);
-    for (size_t i = 0; i < LENGTH(words); i++)
-        words[i] |= lower[i];
-    return memcmp(words, known.at, known.length) == 0;
+    for (size_t i = 0; i < known.length; i++)
+        if ((name.at[i] | ('a' - 'A')) != known.at[i])
+            return false;
+    return true;
 }
 
 enum field_kind field_kind_of(struct span name)
