@@ -119,12 +119,12 @@ static unsigned weigh_conditions(const struct head *head)
 
 static void route(struct scrape *scrape, const struct head *head)
 {
-    const char *query = memchr(head->target.at, '?', head->target.length);
-    size_t length = query ? (size_t)(query - head->target.at) : head->target.length;
+    const char *query = memchr(head->target.text, '?', head->target.length);
+    size_t length = query ? (size_t)(query - head->target.text) : head->target.length;
     scrape->status = weigh_conditions(head);
-    if (!head->host.at && !head->is_old)
+    if (!head->host.text && !head->is_old)
         answer(scrape, HTTP_STATUS_BAD_REQUEST, "the request has no Host\n", NULL);
-    else if (length != strlen("/metrics") || memcmp(head->target.at, "/metrics", length) != 0)
+    else if (length != strlen("/metrics") || memcmp(head->target.text, "/metrics", length) != 0)
         answer(scrape, HTTP_STATUS_NOT_FOUND, "the metrics are at /metrics\n", NULL);
     else if (!head->is_get && !head->is_head)
         answer(scrape, HTTP_STATUS_METHOD_NOT_ALLOWED, "use GET\n", NULL);
@@ -140,7 +140,7 @@ static void examine(struct scrape *scrape)
     int r = head_parse_request(&head, request->data + start, request->length - start);
     scrape->is_head = head.is_head;
     if (r == -EAGAIN && request->length == REQUEST_MAX)
-        r = head.target.at ? -EMSGSIZE : -ENAMETOOLONG;
+        r = head.target.text ? -EMSGSIZE : -ENAMETOOLONG;
     if (r == 0)
         route(scrape, &head);
     else if (r != -EAGAIN)

@@ -39,7 +39,7 @@ void call_begin_http(struct proxy *proxy, struct client *client, struct span bod
     struct call *call = client->call;
     buffer_reserve(&call->request, proxy->head.length + ADDED_FIELDS + body.length);
     write_request_head(&call->request, &proxy->head, client_address(proxy, client));
-    buffer_append(&call->request, body.at, body.length);
+    buffer_append(&call->request, body.text, body.length);
     call->up.body = *rest;
     call->idempotent = proxy->head.is_idempotent;
     call->wants_upgrade = proxy->head.upgrade;

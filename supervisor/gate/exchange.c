@@ -76,14 +76,14 @@ static enum step switch_protocols(struct proxy *proxy, struct call *call, struct
     call->up.pending = client->input;
     client->input = (struct buffer){0};
     write_response_head(&proxy->text, &proxy->head, client->asked);
-    buffer_append(&proxy->text, rest.at, rest.length);
+    buffer_append(&proxy->text, rest.text, rest.length);
     send_text(proxy, call);
     return STEP_AGAIN;
 }
 
 static enum step pass_interim(struct proxy *proxy, struct call *call, struct span rest)
 {
-    buffer_append(&call->down.excess, rest.at, rest.length);
+    buffer_append(&call->down.excess, rest.text, rest.length);
     call->unparsed = rest.length > 0;
     if (!call->client->asked.is_old) {
         write_response_head(&proxy->text, &proxy->head, call->client->asked);

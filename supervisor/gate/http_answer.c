@@ -103,6 +103,6 @@ void write_answer(struct buffer *out, const struct answer *answer, struct asked 
     write_head_end(out, asked);
     if (asked.is_head)
         return;
-    buffer_append(out, body.at, body.length);
+    buffer_append(out, body.text, body.length);
     buffer_add(out, rest);
 }

@@ -15,7 +15,7 @@ static inline bool is_named(struct span name, struct span known)
     if (name.length != known.length)
         return false;
     for (size_t i = 0; i < known.length; i++)
-        if ((name.at[i] | ('a' - 'A')) != known.at[i])
+        if ((name.text[i] | ('a' - 'A')) != known.text[i])
             return false;
     return true;
 }
@@ -114,7 +114,7 @@ static int read_framing(struct head *head)
 /* One HTTP/2 connection would carry any number of requests through a single slot. */
 static bool offers_http2(struct span value)
 {
-    return memmem(value.at, value.length, "h2", 2) || memmem(value.at, value.length, "H2", 2);
+    return memmem(value.text, value.length, "h2", 2) || memmem(value.text, value.length, "H2", 2);
 }
 
 /* Any other expectation is for the worker to meet or refuse. */
@@ -137,9 +137,9 @@ static int read_max_forwards(struct head *head, struct span digits)
         return -EBADMSG;
     uint64_t number = 0;
     for (size_t i = 0; i < digits.length; i++) {
-        if (!isdigit((unsigned char)digits.at[i]))
+        if (!isdigit((unsigned char)digits.text[i]))
             return -EBADMSG;
-        number = MIN(number * 10 + (uint64_t)(digits.at[i] - '0'), INT32_MAX);
+        number = MIN(number * 10 + (uint64_t)(digits.text[i] - '0'), INT32_MAX);
     }
     head->max_forwards = (uint32_t)number;
     return number > 0 ? 0 : -ENOTSUP;
@@ -151,7 +151,7 @@ int fields_read_request(struct head *head)
     for (size_t i = 0; i < head->field_count && r == 0; i++) {
         struct field *field = &head->fields[i];
         if (field->kind == FIELD_HOST) {
-            r = head->host.at || !is_host(field->value) ? -EBADMSG : 0;
+            r = head->host.text || !is_host(field->value) ? -EBADMSG : 0;
             head->host = field->value;
         }
         if (field->kind == FIELD_EXPECT)

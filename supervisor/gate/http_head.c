@@ -77,7 +77,7 @@ static bool is_plain_text(const struct head *head, const char *bytes)
     }
     for (size_t i = 0; i < head->field_count; i++) {
         struct span name = head->fields[i].name;
-        if (name.length == 0 || is_blank_byte((unsigned char)name.at[name.length - 1]))
+        if (name.length == 0 || is_blank_byte((unsigned char)name.text[name.length - 1]))
             return false;
     }
     return true;
@@ -130,7 +130,7 @@ static int run_on_smoothed_copy(struct pass pass)
 
 static int parse(struct head *head, struct span bytes, size_t from, size_t limit)
 {
-    struct pass pass = {head, bytes.at, bytes.at, from, MIN(bytes.length, limit)};
+    struct pass pass = {head, bytes.text, bytes.text, from, MIN(bytes.length, limit)};
     int r = run(&pass);
     if (r == -EBADMSG)
         r = run_on_smoothed_copy(pass);
@@ -142,7 +142,7 @@ int head_parse_request(struct head *head, const char *bytes, size_t length)
     memset(head, 0, offsetof(struct head, fields));
     int line = line_parse(head, (struct span){bytes, MIN(length, (size_t)REQUEST_HEAD_MAX)});
     if (line == -EAGAIN && length >= REQUEST_HEAD_MAX)
-        return head->method.at ? -ENAMETOOLONG : -ENOTSUP;
+        return head->method.text ? -ENAMETOOLONG : -ENOTSUP;
     if (line < 0)
         return line;
     return parse(head, (struct span){bytes, length}, (size_t)line, REQUEST_HEAD_MAX)

@@ -21,10 +21,10 @@ static int take_word(struct span *rest, bool (*fits)(unsigned char), struct span
     size_t length = count_leading(*rest, fits);
     if (length == rest->length)
         return -EAGAIN;
-    if (length == 0 || rest->at[length] != ' ')
+    if (length == 0 || rest->text[length] != ' ')
         return -EBADMSG;
-    *word = (struct span){rest->at, length};
-    *rest = (struct span){rest->at + length + 1, rest->length - length - 1};
+    *word = (struct span){rest->text, length};
+    *rest = (struct span){rest->text + length + 1, rest->length - length - 1};
     return 0;
 }
 
@@ -33,13 +33,13 @@ static int take_version(struct span *rest, struct head *head)
     static const char form[] = "HTTP/0.0\r\n";
     size_t length = strlen(form);
     for (size_t i = 0; i < MIN(length, rest->length); i++)
-        if (form[i] == '0' ? !isdigit((unsigned char)rest->at[i]) : rest->at[i] != form[i])
+        if (form[i] == '0' ? !isdigit((unsigned char)rest->text[i]) : rest->text[i] != form[i])
             return -EBADMSG;
     if (rest->length < length)
         return -EAGAIN;
-    const char *number = rest->at + strlen("HTTP/");
+    const char *number = rest->text + strlen("HTTP/");
     head->is_old = number[2] == '0';
-    *rest = (struct span){rest->at + length, rest->length - length};
+    *rest = (struct span){rest->text + length, rest->length - length};
     return number[0] == '1' ? 0 : -EPROTONOSUPPORT;
 }
 
@@ -47,9 +47,9 @@ static int take_version(struct span *rest, struct head *head)
 static bool split_url(struct head *head, struct span scheme)
 {
     struct span url = head->target;
-    if (url.length < scheme.length || !span_is((struct span){url.at, scheme.length}, scheme))
+    if (url.length < scheme.length || !span_is((struct span){url.text, scheme.length}, scheme))
         return false;
-    const char *start = url.at + scheme.length, *at = start, *end = url.at + url.length;
+    const char *start = url.text + scheme.length, *at = start, *end = url.text + url.length;
     while (at < end && *at != '/' && *at != '?')
         at++;
     struct span host = {start, (size_t)(at - start)};
@@ -64,7 +64,7 @@ static bool split_url(struct head *head, struct span scheme)
 
 static bool read_target(struct head *head)
 {
-    return head->target.at[0] == '/' || split_url(head, SPAN("http://")) ||
+    return head->target.text[0] == '/' || split_url(head, SPAN("http://")) ||
            split_url(head, SPAN("https://")) ||
            (span_is(head->target, SPAN("*")) && span_is(head->method, SPAN("OPTIONS")));
 }
@@ -73,7 +73,7 @@ int line_parse(struct head *head, struct span bytes)
 {
     struct span rest = bytes;
     int r = take_word(&rest, is_token_byte, &head->method);
-    head->is_head = head->method.length == 4 && memcmp(head->method.at, "HEAD", 4) == 0;
+    head->is_head = head->method.length == 4 && memcmp(head->method.text, "HEAD", 4) == 0;
     r = r ?: take_word(&rest, is_target_byte, &head->target) ?: take_version(&rest, head);
     if (r < 0)
         return r;
@@ -85,5 +85,5 @@ int line_parse(struct head *head, struct span bytes)
     head->is_idempotent = head->is_get || head->is_head || span_is(method, SPAN("PUT")) ||
                           span_is(method, SPAN("DELETE")) || span_is(method, SPAN("OPTIONS")) ||
                           span_is(method, SPAN("TRACE"));
-    return read_target(head) ? (int)(rest.at - bytes.at) : -EBADMSG;
+    return read_target(head) ? (int)(rest.text - bytes.text) : -EBADMSG;
 }

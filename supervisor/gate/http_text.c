@@ -16,7 +16,7 @@ bool is_token_byte(unsigned char byte)
 
 struct span take_member(struct span *list)
 {
-    const char *start = list->at, *comma = memchr(start, ',', list->length);
+    const char *start = list->text, *comma = memchr(start, ',', list->length);
     size_t length = comma ? (size_t)(comma - start) : list->length, used = length + !!comma;
     *list = (struct span){start + used, list->length - used};
     return without_blanks((struct span){start, length});
@@ -39,10 +39,11 @@ static const char *skip_name(const char *at, const char *end, bool colons)
 
 bool is_host(struct span value)
 {
-    const char *end = value.at + value.length;
-    bool bracketed = value.length > 0 && value.at[0] == '[';
-    const char *at = skip_name(value.at + bracketed, end, bracketed);
-    if (bracketed && (at == end || !memchr(value.at, ':', (size_t)(at - value.at)) || *at++ != ']'))
+    const char *end = value.text + value.length;
+    bool bracketed = value.length > 0 && value.text[0] == '[';
+    const char *at = skip_name(value.text + bracketed, end, bracketed);
+    if (bracketed &&
+        (at == end || !memchr(value.text, ':', (size_t)(at - value.text)) || *at++ != ']'))
         return false;
     if (at < end && *at++ != ':')
         return false;

@@ -2,20 +2,16 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <strings.h>
 
-struct span {
-    const char *at;
-    size_t length;
-};
+#include "base/span.h"
 
 #define SPAN(literal) ((struct span){literal, sizeof(literal) - 1})
 
 /* Letter case is ignored. */
 static inline bool span_is(struct span span, struct span other)
 {
-    return span.length == other.length && strncasecmp(span.at, other.at, span.length) == 0;
+    return span.length == other.length && strncasecmp(span.text, other.text, span.length) == 0;
 }
 
 static inline bool is_blank_byte(unsigned char byte)
@@ -32,16 +28,16 @@ static inline bool is_text_byte(unsigned char byte)
 static inline size_t count_leading(struct span span, bool (*fits)(unsigned char))
 {
     size_t count = 0;
-    while (count < span.length && fits((unsigned char)span.at[count]))
+    while (count < span.length && fits((unsigned char)span.text[count]))
         count++;
     return count;
 }
 
 static inline struct span without_blanks(struct span span)
 {
-    while (span.length > 0 && is_blank_byte((unsigned char)span.at[0]))
-        span = (struct span){span.at + 1, span.length - 1};
-    while (span.length > 0 && is_blank_byte((unsigned char)span.at[span.length - 1]))
+    while (span.length > 0 && is_blank_byte((unsigned char)span.text[0]))
+        span = (struct span){span.text + 1, span.length - 1};
+    while (span.length > 0 && is_blank_byte((unsigned char)span.text[span.length - 1]))
         span.length--;
     return span;
 }

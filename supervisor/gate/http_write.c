@@ -13,7 +13,7 @@ static inline void add(struct buffer *out, struct span span)
 {
     if (span.length == 0 || !make_room(out, span.length))
         return;
-    *(char *)mempcpy(out->data + out->length, span.at, span.length) = '\0';
+    *(char *)mempcpy(out->data + out->length, span.text, span.length) = '\0';
     out->length += span.length;
 }
 
@@ -21,8 +21,8 @@ void write_field(struct buffer *out, struct span name, struct span value)
 {
     if (!make_room(out, name.length + value.length + 4))
         return;
-    char *end = mempcpy(out->data + out->length, name.at, name.length);
-    end = mempcpy(stpcpy(end, ": "), value.at, value.length);
+    char *end = mempcpy(out->data + out->length, name.text, name.length);
+    end = mempcpy(stpcpy(end, ": "), value.text, value.length);
     out->length = (size_t)(stpcpy(end, "\r\n") - out->data);
 }
 
@@ -61,13 +61,13 @@ void write_date(struct buffer *out)
 
 static void add_request_line(struct buffer *out, const struct head *head)
 {
-    struct span target = head->target, host = head->authority.at ? head->authority : head->host;
+    struct span target = head->target, host = head->authority.text ? head->authority : head->host;
     add(out, head->method);
-    add(out, target.length == 0 || target.at[0] == '?' ? SPAN(" /") : SPAN(" "));
+    add(out, target.length == 0 || target.text[0] == '?' ? SPAN(" /") : SPAN(" "));
     add(out, target);
     /* An old client's version goes on, so that the worker sends nothing that it cannot read. */
     add(out, head->is_old ? SPAN(" HTTP/1.0\r\n") : SPAN(" HTTP/1.1\r\n"));
-    if (host.at)
+    if (host.text)
         write_field(out, SPAN("Host"), host);
 }
 

@@ -101,7 +101,7 @@ static void ask_for_slot(struct proxy *proxy, struct client *client)
         tenant = (struct span){(const char *)&client->peer, sizeof(client->peer)};
     if (settings->tenant == TENANT_HEADER && client->http)
         tenant = head_value(&proxy->head, setting_span(settings, settings->tenant_header));
-    slots_request(proxy, client, tenant.at, tenant.length);
+    slots_request(proxy, client, tenant.text, tenant.length);
 }
 
 static bool is_decided(const struct client *client)

@@ -221,7 +221,7 @@ static void transmit(int fd, struct span bytes, struct buffer *record)
 {
     auto_buffer struct buffer all = {0};
     for (int i = 0; i < (rig.many ? MANY : 1) && all.length < SEND_MAX; i++)
-        buffer_append(&all, bytes.at, bytes.length);
+        buffer_append(&all, bytes.text, bytes.length);
     rig.many = false;
     ssize_t sent = write(fd, buffer_text(&all), all.length);
     if (sent > 0 && record)
