@@ -27,7 +27,7 @@ upgrade() {
 	eventually gate_has ".pid != $old"
 }
 
-pool_has() { bulkhead status --json | jq -e ".resources[0] | $1" >/dev/null; }
+pool_has() { [[ $(bulkhead status --json | jq ".resources[0] | $1") == true ]]; }
 
 @test "slow clients lose a resource's units to another compartment's waiter" {
 	pair

@@ -30,6 +30,19 @@ static void a_head_is_incomplete_until_its_last_byte(void **state)
                                   "X-Forwarded-For: 10.0.0.1, ::1\r\n\r\n");
 }
 
+static void only_idempotent_methods_may_be_sent_again(void **state)
+{
+    static const char *const methods[] = {"GET",   "HEAD", "PUT",   "DELETE", "OPTIONS",
+                                          "TRACE", "POST", "PATCH", "LOCK",   "PUTS"};
+    (void)state;
+    for (size_t i = 0; i < LENGTH(methods); i++) {
+        auto_buffer struct buffer text = {0};
+        buffer_printf(&text, "%s / HTTP/1.1\r\nHost: a\r\n\r\n", methods[i]);
+        assert_int_equal(head_parse_request(&head, text.data, text.length), 0);
+        assert_int_equal(head.is_idempotent, i < 6);
+    }
+}
+
 static void mutate(char *text, size_t length, unsigned *seed)
 {
     static const char troublesome[] = "\r\n \t:,;0aZ-/\0\x80";
@@ -251,6 +264,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_head_is_incomplete_until_its_last_byte),
+        cmocka_unit_test(only_idempotent_methods_may_be_sent_again),
         cmocka_unit_test(whatever_is_accepted_is_sent_on_with_the_same_framing),
         cmocka_unit_test(chunks_end_at_the_same_byte_however_they_are_cut),
         cmocka_unit_test(chunk_lines_that_parsers_differ_on_are_refused),
