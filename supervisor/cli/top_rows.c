@@ -158,8 +158,7 @@ static void update_row(struct row *row, const struct interval *interval)
     judge_limits(row, interval);
     judge_gate(row, interval);
     double cpu =
-        row->used[GAUGE_CPU] /
-        fmin(row->limit[GAUGE_CPU], number_at(row->status, "terms.cpu_available") / MILLION);
+        row->used[GAUGE_CPU] / fmin(row->limit[GAUGE_CPU], number_at(row->status, "cpu_available"));
     double slots = row->used[GAUGE_SLOTS] / row->limit[GAUGE_SLOTS];
     memmove(row->history, row->history + 1, sizeof(row->history) - sizeof(row->history[0]));
     row->history[HISTORY_LENGTH - 1] = (struct moment){(float)fmax(cpu, slots), row->trouble[0]};

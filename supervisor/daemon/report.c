@@ -19,13 +19,6 @@ static json_t *millionths(uint64_t number)
     return number == UNLIMITED ? json_null() : json_real((double)number / (double)MILLION);
 }
 
-static uint64_t figure(const struct compartment *compartment, enum figure which)
-{
-    uint64_t value = UNLIMITED;
-    cgroup_figure(&compartment->enclosure.cgroup, which, &value);
-    return value;
-}
-
 /* Takes both, and gives NULL if either is. */
 static json_t *merged(json_t *object, json_t *more)
 {
@@ -34,31 +27,39 @@ static json_t *merged(json_t *object, json_t *more)
     return object;
 }
 
+/* Those of one file stand together. */
+static const struct {
+    const char *name;
+    enum figure figure;
+    json_t *(*show)(uint64_t);
+    enum report_depth depth;
+} usage_fields[] = {
+    {"memory_bytes", FIGURE_MEMORY, whole, REPORT_BRIEF},
+    {"pids", FIGURE_PIDS, whole, REPORT_BRIEF},
+    {"cpu_seconds", FIGURE_CPU_TIME, millionths, REPORT_FULL},
+    {"throttled_seconds", FIGURE_THROTTLED_TIME, millionths, REPORT_FULL},
+    {"periods", FIGURE_PERIODS, whole, REPORT_DETAILED},
+    {"throttled_periods", FIGURE_THROTTLED_PERIODS, whole, REPORT_DETAILED},
+    {"memory_peak_bytes", FIGURE_MEMORY_PEAK, whole, REPORT_DETAILED},
+    {"anonymous_bytes", FIGURE_ANONYMOUS_MEMORY, whole, REPORT_DETAILED},
+    {"shared_bytes", FIGURE_SHARED_MEMORY, whole, REPORT_DETAILED},
+    {"pids_peak", FIGURE_PIDS_PEAK, whole, REPORT_DETAILED},
+    {"cpu_pressure_seconds", FIGURE_CPU_PRESSURE, millionths, REPORT_DETAILED},
+    {"memory_pressure_seconds", FIGURE_MEMORY_PRESSURE, millionths, REPORT_DETAILED},
+    {"io_pressure_seconds", FIGURE_IO_PRESSURE, millionths, REPORT_DETAILED},
+};
+
 static json_t *report_usage(const struct compartment *compartment, enum report_depth depth)
 {
-    json_t *usage =
-        json_pack("{s:o, s:o}", "memory_bytes", whole(figure(compartment, FIGURE_MEMORY)), "pids",
-                  whole(figure(compartment, FIGURE_PIDS)));
-    if (depth == REPORT_BRIEF)
-        return usage;
-    usage = merged(usage,
-                   json_pack("{s:o, s:o}", "cpu_seconds",
-                             millionths(figure(compartment, FIGURE_CPU_TIME)), "throttled_seconds",
-                             millionths(figure(compartment, FIGURE_THROTTLED_TIME))));
-    if (depth == REPORT_FULL)
-        return usage;
-    return merged(
-        usage,
-        json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "periods",
-                  whole(figure(compartment, FIGURE_PERIODS)), "throttled_periods",
-                  whole(figure(compartment, FIGURE_THROTTLED_PERIODS)), "memory_peak_bytes",
-                  whole(figure(compartment, FIGURE_MEMORY_PEAK)), "anonymous_bytes",
-                  whole(figure(compartment, FIGURE_ANONYMOUS_MEMORY)), "shared_bytes",
-                  whole(figure(compartment, FIGURE_SHARED_MEMORY)), "pids_peak",
-                  whole(figure(compartment, FIGURE_PIDS_PEAK)), "cpu_pressure_seconds",
-                  millionths(figure(compartment, FIGURE_CPU_PRESSURE)), "memory_pressure_seconds",
-                  millionths(figure(compartment, FIGURE_MEMORY_PRESSURE)), "io_pressure_seconds",
-                  millionths(figure(compartment, FIGURE_IO_PRESSURE))));
+    struct cgroup_reader reader = {.group = &compartment->enclosure.cgroup};
+    json_auto_t *usage = json_object();
+    for (size_t i = 0; i < LENGTH(usage_fields) && usage_fields[i].depth <= depth; i++) {
+        uint64_t value = UNLIMITED;
+        cgroup_reader_figure(&reader, usage_fields[i].figure, &value);
+        if (json_object_set_new(usage, usage_fields[i].name, usage_fields[i].show(value)) < 0)
+            return NULL;
+    }
+    return json_incref(usage);
 }
 
 static json_t *report_workers(const struct compartment *compartment)
@@ -198,10 +199,16 @@ json_t *report_compartment(struct compartment *compartment, enum report_depth de
     if (depth == REPORT_FULL)
         return report;
     return merged(report,
-                  json_pack("{s:o, s:o, s:o, s:o}", "window", window_report(&compartment->window),
-                            "terms", window_report_terms(compartment), "restarts_by_cause",
+                  json_pack("{s:o, s:o, s:o}", "cpu_available",
+                            millionths(window_cpu_available(compartment)), "restarts_by_cause",
                             report_restarts(compartment), "log_lines_dropped",
                             whole(log_channel_dropped(compartment->log))));
+}
+
+json_t *report_add_window(json_t *report, const struct compartment *compartment)
+{
+    return merged(report, json_pack("{s:o, s:o}", "window", window_report(&compartment->window),
+                                    "terms", window_report_terms(compartment)));
 }
 
 json_t *report_instance(const struct supervisor *supervisor)

@@ -30,11 +30,14 @@ static void resume_status(struct client *client)
     size_t next = client_recall(client, "next");
     size_t count = json_array_size(json_object_get(client->request, "names"));
     enum report_depth depth = (enum report_depth)client_recall(client, "depth");
+    bool window = json_is_true(json_object_get(client->request, "window"));
     for (size_t sent = 0; next < count && sent < COMPARTMENTS_PER_TURN; next++) {
         struct compartment *compartment = request_compartment(client, next);
-        if (compartment)
-            client_send(client, report_compartment(compartment, depth));
-        sent += !!compartment;
+        if (!compartment)
+            continue;
+        json_t *report = report_compartment(compartment, depth);
+        client_send(client, window ? report_add_window(report, compartment) : report);
+        sent++;
     }
     client_remember(client, "next", next);
     if (next == count)

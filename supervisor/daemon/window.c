@@ -84,15 +84,21 @@ json_t *window_report(const struct window *window)
     return handover_save_fields(json_pack("{s:f}", "seconds", seconds), window, fields);
 }
 
+uint64_t window_cpu_available(const struct compartment *compartment)
+{
+    struct pool_bounds bounds =
+        profile_bounds(config_of(compartment), &compartment->supervisor->surroundings);
+    return MIN(bounds.outer_cpu, bounds.cpus * MILLION);
+}
+
 json_t *window_report_terms(const struct compartment *compartment)
 {
     const struct compartment_config *config = config_of(compartment);
-    struct pool_bounds bounds = profile_bounds(config, &compartment->supervisor->surroundings);
     struct observed terms = {
         .request = config->pool,
         .size = compartment->planned->size,
         .cpu = config->cpu,
-        .cpu_available = MIN(bounds.outer_cpu, bounds.cpus * MILLION),
+        .cpu_available = window_cpu_available(compartment),
         .recycle_memory = config->recycle_memory,
         .reserve = config->gate.reserve,
         .http = config->protocol == PROTOCOL_HTTP,

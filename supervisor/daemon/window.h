@@ -21,7 +21,9 @@ void window_begin(struct compartment *compartment);
 /* To be called in each turn in which the compartment runs. */
 void window_settle(struct compartment *compartment);
 
-/* For a detailed status: the window as saved, with its "seconds". */
+/* What any quota could give it here, in millionths of a core. */
+uint64_t window_cpu_available(const struct compartment *compartment);
+/* For `advise`: the window as saved, with its "seconds". */
 json_t *window_report(const struct window *window);
 /* The profile that is in force throughout it, and the way back to that part of `out`. */
 json_t *window_report_terms(const struct compartment *compartment);

@@ -66,20 +66,28 @@ static int number_after(const char *text, const char *label, uint64_t *out)
     return -ENOENT;
 }
 
-int cgroup_figure(const struct cgroup_group *group, enum figure figure, uint64_t *out)
+int cgroup_reader_figure(struct cgroup_reader *reader, enum figure figure, uint64_t *out)
 {
     enum controller controller = figures[figure].controller;
     const struct source *source =
-        cgroup_is_v2(group, controller) ? &figures[figure].v2 : &figures[figure].v1;
+        cgroup_is_v2(reader->group, controller) ? &figures[figure].v2 : &figures[figure].v1;
     if (!source->file)
         return -ENOENT;
-    char text[4096];
+    int r = 0;
+    if (!text_equal(reader->file, source->file))
+        r = cgroup_read_text(reader->group, controller, source->file, reader->text,
+                             sizeof(reader->text));
+    reader->file = r == 0 ? source->file : NULL;
     uint64_t value;
-    int r = cgroup_read_text(group, controller, source->file, text, sizeof(text));
-    r = r ?: number_after(text, source->label, &value);
+    r = r ?: number_after(reader->text, source->label, &value);
     if (r == 0)
         *out = value / source->divisor;
     return r;
+}
+
+int cgroup_figure(const struct cgroup_group *group, enum figure figure, uint64_t *out)
+{
+    return cgroup_reader_figure(&(struct cgroup_reader){.group = group}, figure, out);
 }
 
 uint64_t cgroup_count(const struct cgroup_group *group, enum figure figure)

@@ -29,6 +29,15 @@ int cgroup_figure(const struct cgroup_group *group, enum figure figure, uint64_t
 /* The same, with 0 for what is not counted. */
 uint64_t cgroup_count(const struct cgroup_group *group, enum figure figure);
 
+/* For several figures at one moment: those that follow each other in one file cost one read. */
+struct cgroup_reader {
+    const struct cgroup_group *group;
+    const char *file; /* that `text` is of, or NULL */
+    char text[4096];
+};
+
+int cgroup_reader_figure(struct cgroup_reader *reader, enum figure figure, uint64_t *out);
+
 /* Tells, through poll, that the group may have run out of memory. */
 struct oom_watch {
     int fd;
