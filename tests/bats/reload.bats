@@ -195,6 +195,7 @@ everything() { bulkhead status --json | jq -c '[.compartments[] | [.name, .limit
 	edit '/compartment last/,$d'
 	bulkhead reload
 	bulkhead start halted
+	holds halted '.state == "running"'
 	edit '/compartment halted/,$d'
 	bulkhead reload
 	await_exit
