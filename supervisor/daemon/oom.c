@@ -83,6 +83,10 @@ void oom_count(struct task *task)
 
 void oom_explain_ending(struct task *task)
 {
+    /* At shutdown nobody asks for the count any more, and a large pool should go quickly. */
+    if (task->compartment->supervisor->stopping && task->ending.signal != SIGKILL &&
+        task->compartment->oom.timer.due == NEVER)
+        return;
     bool victim = (count_new_kills(task) > 0 && !task->doomed) || task->oom_victim;
     if (!victim || task->ending.signal != SIGKILL)
         return;

@@ -23,6 +23,7 @@
 #include "daemon/snapshot.h"
 #include "daemon/territory.h"
 #include "daemon/upgrade.h"
+#include "kernel/scheduling.h"
 #include "kernel/surroundings.h"
 
 sd_event *supervisor_loop(const struct supervisor *supervisor)
@@ -46,6 +47,7 @@ static struct supervisor *supervisor_init(const struct run_options *options)
     TAILQ_INIT(&supervisor.compartments);
     cgroup_tree_init(&supervisor.tree, &supervisor.host, options->instance);
     signals_hold();
+    scheduling_ask_for_short_turns();
     srandom((unsigned)clock_wall());
     return &supervisor;
 }
@@ -129,13 +131,16 @@ static int add_compartment(struct supervisor *supervisor, const struct planned *
     }
     if (planned->config.autostart && planned->config.command && !planned->config.invalid)
         launcher_expect(supervisor, planned);
+    /* Before it has cgroups, whose counters would be read only to find them at 0. */
+    if (planned->config.autostart)
+        compartment_start(compartment);
     CLEANUP(setup_free) struct setup setup;
     setup_init(&setup, compartment, SETUP_LIMITS);
     int r = setup_obtain(&setup, planned, &supervisor->surroundings, error);
     setup_record_limits(&setup, compartment);
     if (r < 0 && !supervisor->options.keep_going)
         return fail(error, r, "%s: %s", compartment_name(compartment), error->text);
-    if (planned->config.autostart || r < 0)
+    if (!planned->config.autostart && r < 0)
         compartment_start(compartment);
     if (r < 0)
         compartment_conclude(compartment, OUTCOME_FAILED, error->text);

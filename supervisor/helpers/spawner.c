@@ -13,6 +13,7 @@
 #include "kernel/capabilities.h"
 #include "kernel/filter.h"
 #include "kernel/mounts.h"
+#include "kernel/scheduling.h"
 
 enum {
     SUPERVISOR_FD = 3,
@@ -101,6 +102,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
     prctl(PR_SET_NAME, "bulkhead-spawn");
+    scheduling_ask_for_short_turns();
     struct error error = {""};
     struct oom_score score = {.file = -1};
     auto_free char *kind = strdup(argv[1]);
