@@ -23,7 +23,7 @@ static int prepare(void *owner, struct launch *launch, struct error *error)
     struct exec *exec = owner;
     struct client *client = exec->client;
     for (size_t i = 0; i < STANDARD_STREAMS; i++)
-        launch->request.fds[SPAWN_STDIN + i] = take_fd(&client->fds.fd[i]);
+        launch->fds[SPAWN_STDIN + i] = take_fd(&client->fds.fd[i]);
     client->fds.count = 0;
     const json_t *arguments = json_object_get(client->request, "arguments");
     for (size_t i = 0; i < json_array_size(arguments); i++)

@@ -54,11 +54,11 @@ int helpers_open(struct supervisor *supervisor, struct error *error)
 
 /* After a bare fork of a threaded process: system calls only. */
 static _Noreturn void become_program(int program, const char *path, char *const *arguments,
-                                     const struct cgroup_entry *cgroup, struct message_fds fds)
+                                     const struct cgroup_tasks *cgroups, struct message_fds fds)
 {
     int first_free = FIRST_FD + (int)fds.count;
     int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    bool fine = cgroup_entry_join(cgroup) == 0 && dup2(null, STDIN_FILENO) >= 0;
+    bool fine = cgroup_tasks_join(cgroups) == 0 && dup2(null, STDIN_FILENO) >= 0;
     /* Out of the way first, since one may have the number that another is to get. */
     program = fcntl(program, F_DUPFD_CLOEXEC, first_free);
     for (size_t i = 0; i < fds.count; i++)
@@ -77,13 +77,16 @@ static int start(struct supervisor *supervisor, int program, const char *path,
                  char *const *arguments, const struct cgroup_group *cgroup,
                  const struct message_fds *fds, struct child *child, struct error *error)
 {
-    CLEANUP(cgroup_entry_close) struct cgroup_entry entry = CGROUP_ENTRY_NONE;
-    int r = cgroup ? cgroup_group_entry(cgroup, &entry, error) : 0;
+    auto_close int birthplace = -1;
+    CLEANUP(cgroup_tasks_close) struct cgroup_tasks tasks = {0};
+    int r = cgroup ? cgroup_group_birthplace(cgroup, &birthplace, error) : 0;
+    if (r == 0 && cgroup)
+        r = cgroup_group_tasks(cgroup, &tasks, error);
     if (r < 0)
         return r;
-    pid_t pid = fork_into(&entry, false);
+    pid_t pid = fork_into(birthplace, false);
     if (pid == 0)
-        become_program(program, path, arguments, &entry, fds ? *fds : (struct message_fds){0});
+        become_program(program, path, arguments, &tasks, fds ? *fds : (struct message_fds){0});
     if (pid < 0)
         return fail_errno(error, pid, "cannot start %s", arguments[0]);
     child_watch(supervisor, child, pid);

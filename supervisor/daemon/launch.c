@@ -4,7 +4,6 @@
 
 #include "daemon/compartment.h"
 #include "daemon/logging.h"
-#include "kernel/spawn_orders.h"
 
 void launch_init(struct launch *launch, const struct compartment *compartment)
 {
@@ -14,15 +13,16 @@ void launch_init(struct launch *launch, const struct compartment *compartment)
                   .login = compartment->identity.login,
                   .home = compartment->identity.home},
     };
-    spawn_request_init(&launch->request);
-    launch->request.oom_score_adj = oom_score_of(compartment);
+    for (size_t i = 0; i < SPAWN_FD_COUNT; i++)
+        launch->fds[i] = -1;
 }
 
 void launch_free(struct launch *launch)
 {
     strings_free(&launch->environment);
     strings_free(&launch->arguments);
-    spawn_request_close(&launch->request);
+    for (size_t i = 0; i < SPAWN_FD_COUNT; i++)
+        close_fd(&launch->fds[i]);
 }
 
 int launch_environment(struct launch *launch, struct error *error)
@@ -33,8 +33,8 @@ int launch_environment(struct launch *launch, struct error *error)
 
 int launch_lend(struct launch *launch, enum spawn_fd role, int fd, struct error *error)
 {
-    launch->request.fds[role] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    return launch->request.fds[role] < 0 ? fail_errno(error, errno, "cannot copy a descriptor") : 0;
+    launch->fds[role] = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return launch->fds[role] < 0 ? fail_errno(error, errno, "cannot copy a descriptor") : 0;
 }
 
 int launch_log(struct launch *launch, bool with_stdout, struct error *error)
@@ -42,7 +42,7 @@ int launch_log(struct launch *launch, bool with_stdout, struct error *error)
     int fd = log_channel_pipe(launch->compartment->log, (unsigned)launch->facts.index);
     if (fd < 0)
         return fail_errno(error, fd, "cannot make a pipe for its output");
-    launch->request.fds[SPAWN_STDERR] = fd;
+    launch->fds[SPAWN_STDERR] = fd;
     return with_stdout ? launch_lend(launch, SPAWN_STDOUT, fd, error) : 0;
 }
 
@@ -66,7 +66,8 @@ static struct spawn_settings settings_of(const struct compartment *compartment)
     return settings;
 }
 
-int launch_seal(struct launch *launch, struct error *error)
+int launch_send(const struct launch *launch, const struct cgroup_group *leaf, int channel,
+                struct error *error)
 {
     const struct compartment *compartment = launch->compartment;
     const struct compartment_config *config = &compartment->planned->config;
@@ -94,6 +95,11 @@ int launch_seal(struct launch *launch, struct error *error)
         .environment = launch->environment.items,
         .denied_calls = config->seccomp_deny.items,
     };
-    r = launch->request.fds[SPAWN_ORDERS] = spawn_orders_write(&orders);
-    return r < 0 ? fail_errno(error, r, "cannot write down its command") : 0;
+    memcpy(orders.fds, launch->fds, sizeof(orders.fds));
+    if (leaf && (r = cgroup_group_tasks(leaf, &orders.cgroups, error)) < 0)
+        return r;
+    r = spawn_orders_send(channel, &orders);
+    cgroup_tasks_close(&orders.cgroups);
+    /* If no process is there to hear, the spawner's reply or its exit tells why. */
+    return r < 0 && r != -EPIPE ? fail_errno(error, r, "cannot send it its command") : 0;
 }

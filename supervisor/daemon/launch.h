@@ -1,9 +1,10 @@
 /* Everything that one new process of a compartment is given. */
 #pragma once
 
-#include "kernel/spawn.h"
+#include "kernel/spawn_orders.h"
 #include "profile/environment.h"
 
+struct cgroup_group;
 struct compartment;
 
 /* A task's owner sets the facts and descriptors, then calls launch_environment(), then adds the
@@ -12,7 +13,7 @@ struct launch {
     const struct compartment *compartment;
     struct worker_facts facts;
     struct strings environment, arguments;
-    struct spawn_request request;
+    int fds[SPAWN_FD_COUNT]; /* or -1 */
 };
 
 void launch_init(struct launch *launch, const struct compartment *compartment);
@@ -23,5 +24,6 @@ int launch_environment(struct launch *launch, struct error *error);
 int launch_lend(struct launch *launch, enum spawn_fd role, int fd, struct error *error);
 /* Sends stderr, and stdout if asked, to the compartment's log under the index in `facts`. */
 int launch_log(struct launch *launch, bool with_stdout, struct error *error);
-/* Adds what the compartment's settings say, and writes it all into the request. */
-int launch_seal(struct launch *launch, struct error *error);
+/* Adds what the compartment's settings say, and tells the new process. `leaf` may be NULL. */
+int launch_send(const struct launch *launch, const struct cgroup_group *leaf, int channel,
+                struct error *error);

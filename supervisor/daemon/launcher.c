@@ -9,10 +9,10 @@
 #include <inttypes.h>
 
 #include "daemon/compartment.h"
-#include "daemon/launch.h"
 #include "daemon/task.h"
 #include "daemon/watch.h"
 #include "kernel/capabilities.h"
+#include "kernel/spawn.h"
 
 enum {
     REQUESTS_MAX = 4,
@@ -21,6 +21,7 @@ enum {
 struct spawner {
     struct supervisor *supervisor;
     char *kind;
+    bool needed; /* while they are being reviewed */
     struct child child;
     sd_event_source *socket;
     TAILQ_HEAD(, task) asked;
@@ -134,46 +135,68 @@ static int spawner_new(struct supervisor *supervisor, const char *kind, struct s
     return r;
 }
 
+static struct buffer kind_of(const struct planned *planned)
+{
+    const struct compartment_config *config = &planned->config;
+    struct buffer kind = {0};
+    buffer_printf(&kind, "%u %" PRIx64 "%s",
+                  config->host_cpus ? 0 : (unsigned)planned->size.worker_cpus,
+                  capabilities_that_escape(config->capabilities),
+                  config->seccomp ? " seccomp" : "");
+    for (size_t i = 0; config->seccomp && i < config->seccomp_allow.count; i++)
+        buffer_printf(&kind, " %s", config->seccomp_allow.items[i]);
+    return kind;
+}
+
+static struct spawner *spawner_find(const struct launcher *launcher, const struct buffer *kind)
+{
+    struct spawner *spawner;
+    TAILQ_FOREACH(spawner, &launcher->spawners, link)
+        if (!kind->failed && text_equal(spawner->kind, kind->data))
+            break;
+    return spawner;
+}
+
 static int spawner_for(struct supervisor *supervisor, const struct planned *planned,
                        struct spawner **out, struct error *error)
 {
-    const struct compartment_config *config = &planned->config;
-    auto_buffer struct buffer kind = {0};
-    buffer_printf(
-        &kind, "%u %" PRIx64 "%s", config->host_cpus ? 0 : (unsigned)planned->size.worker_cpus,
-        capabilities_that_escape(config->capabilities), config->seccomp ? " seccomp" : "");
-    for (size_t i = 0; config->seccomp && i < config->seccomp_allow.count; i++)
-        buffer_printf(&kind, " %s", config->seccomp_allow.items[i]);
+    auto_buffer struct buffer kind = kind_of(planned);
     if (kind.failed)
         return fail_memory(error);
-    TAILQ_FOREACH(*out, &supervisor->launcher->spawners, link)
-        if (text_equal((*out)->kind, kind.data))
-            return 0;
-    return spawner_new(supervisor, kind.data, out, error);
+    *out = spawner_find(supervisor->launcher, &kind);
+    return *out ? 0 : spawner_new(supervisor, kind.data, out, error);
+}
+
+static int open_channel(int *ours, int *theirs, struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, errno, "cannot make a socket");
+    *ours = ends[0];
+    *theirs = ends[1];
+    return fcntl(*ours, F_SETFL, O_NONBLOCK) < 0 ? fail_errno(error, errno, "cannot make a socket")
+                                                 : 0;
 }
 
 static int ask_for(struct task *task, struct error *error)
 {
+    struct compartment *compartment = task->compartment;
     struct spawner *spawner = NULL;
-    CLEANUP(launch_free) struct launch launch;
-    launch_init(&launch, task->compartment);
-    int r = spawner_for(task->compartment->supervisor, task->compartment->planned, &spawner, error);
+    auto_close int channel = -1;
+    CLEANUP(spawn_request_close)
+    struct spawn_request request = {
+        .channel = -1, .cgroup = -1, .oom_score_adj = oom_score_of(compartment)};
+    int r = spawner_for(compartment->supervisor, compartment->planned, &spawner, error);
     r = r ?: task_make_leaf(task, error);
-    r = r ?: task->callbacks->prepare(task->owner, &launch, error);
-    r = r ?: launch_seal(&launch, error);
     if (r == 0 && task_leaf(task))
-        r = cgroup_group_entry(&task->leaf, &launch.request.cgroup, error);
+        r = cgroup_group_birthplace(&task->leaf, &request.cgroup, error);
+    r = r ?: open_channel(&channel, &request.channel, error);
     if (r < 0)
         return r;
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-        return fail_errno(error, errno, "cannot make a pipe");
-    auto_close int report = ends[0];
-    launch.request.fds[SPAWN_REPORT] = ends[1];
-    r = spawn_request_send(watched_fd(spawner->socket), &launch.request);
+    r = spawn_request_send(watched_fd(spawner->socket), &request);
     if (r < 0)
         return fail_errno(error, r, "cannot reach the spawner");
-    task_requested(task, take_fd(&report));
+    task_requested(task, take_fd(&channel));
     TAILQ_INSERT_TAIL(&spawner->asked, task, queue_link);
     spawner->supervisor->launcher->requests++;
     return 0;
@@ -192,6 +215,8 @@ static void take_turn(void *owner)
     struct error error;
     if (ask_for(task, &error) < 0)
         task_fail_to_start(task, error.text);
+    else
+        task_instruct(task);
     request_turn(supervisor);
 }
 
@@ -221,6 +246,22 @@ void launcher_expect(struct supervisor *supervisor, const struct planned *planne
     struct spawner *spawner;
     struct error told_at_the_start;
     spawner_for(supervisor, planned, &spawner, &told_at_the_start);
+}
+
+void launcher_review(struct supervisor *supervisor)
+{
+    const struct compartment *compartment;
+    TAILQ_FOREACH(compartment, &supervisor->compartments, link) {
+        auto_buffer struct buffer kind = kind_of(compartment->planned);
+        struct spawner *spawner = spawner_find(supervisor->launcher, &kind);
+        if (spawner && !compartment->leaving)
+            spawner->needed = true;
+    }
+    FOREACH_SAFE(spawner, &supervisor->launcher->spawners, link)
+        if (spawner->needed || !TAILQ_EMPTY(&spawner->asked))
+            spawner->needed = false;
+        else
+            spawner_free(spawner);
 }
 
 bool launcher_awaits_pids(const struct supervisor *supervisor)

@@ -4,6 +4,7 @@
 
 #include "daemon/compartment.h"
 #include "daemon/events.h"
+#include "daemon/launch.h"
 #include "daemon/launcher.h"
 #include "daemon/oom.h"
 #include "daemon/watch.h"
@@ -77,7 +78,7 @@ static void begin_clearing(struct task *task)
 {
     if (task->state == TASK_QUEUED)
         launcher_withdraw(task);
-    close_fd(&task->report_fd);
+    close_fd(&task->channel);
     watch_end(&task->report);
     task->state = TASK_CLEARING;
     task->pause = 0;
@@ -99,25 +100,27 @@ void task_fail_to_start(struct task *task, const char *why)
     timer_in(&task->timer, 0);
 }
 
-/* The pipe ends with nothing in it when exec succeeds. */
-static bool read_failed_step(struct task *task)
+/* The channel ends with nothing in it when exec succeeds. */
+static bool has_executed(struct task *task)
 {
     struct spawn_report report;
     struct error why;
-    bool failed = read(watched_fd(task->report), &report, sizeof(report)) == sizeof(report);
+    ssize_t got = read(watched_fd(task->report), &report, sizeof(report));
     watch_end(&task->report);
-    if (failed) {
+    if (task->ending.cause == CAUSE_START_FAILED)
+        return false;
+    if (got == sizeof(report)) {
         spawn_report_describe(&report, &why);
         note_start_failure(task, why.text);
     }
-    return failed;
+    return got != sizeof(report);
 }
 
 static int on_report(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
     (void)source, (void)fd, (void)events;
     struct task *task = userdata;
-    if (read_failed_step(task))
+    if (!has_executed(task))
         return 0;
     task->state = TASK_RUNNING;
     if (task->callbacks->started)
@@ -129,7 +132,7 @@ static void on_exit_of_main(void *owner, int status)
 {
     struct task *task = owner;
     if (task->report)
-        read_failed_step(task);
+        has_executed(task);
     if (task->ending.cause != CAUSE_START_FAILED)
         ending_from_wait_status(&task->ending, status);
     oom_explain_ending(task);
@@ -145,7 +148,7 @@ int task_init(struct task *task, struct compartment *compartment, const char *le
         .callbacks = callbacks,
         .owner = owner,
         .worker = NO_WORKER,
-        .report_fd = -1,
+        .channel = -1,
         .child = {.exited = on_exit_of_main, .owner = task},
     };
     struct supervisor *supervisor = compartment->supervisor;
@@ -196,13 +199,25 @@ static int watch_report(struct task *task, int fd)
                     task);
 }
 
-/* The pipe is not watched yet: the pid comes first, though the exec may be quicker than it. */
-void task_requested(struct task *task, int report_fd)
+/* The channel is not watched yet: the pid comes first, though the exec may be quicker than it. */
+void task_requested(struct task *task, int channel)
 {
     launcher_withdraw(task);
     task->state = TASK_REQUESTED;
     task->launched_at = clock_now();
-    task->report_fd = report_fd;
+    task->channel = channel;
+}
+
+void task_instruct(struct task *task)
+{
+    struct error why;
+    CLEANUP(launch_free) struct launch launch;
+    launch_init(&launch, task->compartment);
+    int r = task->callbacks->prepare(task->owner, &launch, &why);
+    if (r == 0 && launch_send(&launch, task_leaf(task), task->channel, &why) == 0)
+        return;
+    note_start_failure(task, why.text);
+    shutdown(task->channel, SHUT_WR);
 }
 
 void task_spawned(struct task *task, pid_t pid)
@@ -211,7 +226,7 @@ void task_spawned(struct task *task, pid_t pid)
     task->state = TASK_STARTING;
     task->group = pid;
     child_watch(supervisor, &task->child, pid);
-    if (watch_report(task, take_fd(&task->report_fd)) < 0)
+    if (watch_report(task, take_fd(&task->channel)) < 0)
         task->doomed = true;
     if (task->doomed && task_leaf(task))
         kill_leaf(task);

@@ -43,7 +43,7 @@ struct task {
     struct cgroup_group leaf;
     struct child child;
     pid_t group;             /* the process group, which stands in for the leaf without cgroups */
-    int report_fd;           /* while REQUESTED */
+    int channel;             /* while REQUESTED */
     sd_event_source *report; /* while STARTING */
     struct timer timer;
     usec_t launched_at, pause;
@@ -71,7 +71,9 @@ const struct cgroup_group *task_leaf(const struct task *task);
 
 /* For the launcher. */
 int task_make_leaf(struct task *task, struct error *error);
-void task_requested(struct task *task, int report_fd);
+void task_requested(struct task *task, int channel);
+/* Sends the orders, or else has the process exit and the start fail. */
+void task_instruct(struct task *task);
 void task_spawned(struct task *task, pid_t pid);
 void task_fail_to_start(struct task *task, const char *why);
 

@@ -12,8 +12,10 @@
 #include "kernel/become.h"
 #include "kernel/capabilities.h"
 #include "kernel/filter.h"
+#include "kernel/fork.h"
 #include "kernel/mounts.h"
 #include "kernel/scheduling.h"
+#include "kernel/spawn.h"
 
 enum {
     SUPERVISOR_FD = 3,
@@ -86,10 +88,9 @@ static int reply(pid_t result, const char *error)
 static int spawn(struct spawn_request *request, const struct oom_score *score)
 {
     int r = set_oom_score(score, request->oom_score_adj);
-    pid_t pid = r ?: fork_into(&request->cgroup, true);
+    pid_t pid = r ?: fork_into(request->cgroup, true);
     if (pid == 0)
-        become_worker(request);
-    /* First, so that its output pipe can end by the time that its death is known. */
+        become_worker(request->channel);
     spawn_request_close(request);
     return reply(pid, r < 0 ? "cannot set oom_score_adj" : "") ?: set_oom_score(score, score->own);
 }

@@ -1,5 +1,4 @@
-/* A fresh fork pays a fault for each page that it touches, so the usual path avoids malloc and
- * printf. */
+/* A fresh fork pays a fault for each page it touches, so the usual path has no malloc or printf. */
 #include "kernel/become.h"
 
 #include <grp.h>
@@ -10,6 +9,7 @@
 #include "base/files.h"
 #include "kernel/capabilities.h"
 #include "kernel/filter.h"
+#include "kernel/spawn.h"
 #include "kernel/spawn_orders.h"
 
 enum {
@@ -54,14 +54,13 @@ static void add_listen_pid(char **environment)
 }
 
 /* Ends the process if the step failed. */
-static void require(const struct spawn_request *request, enum spawn_step step, const char *subject,
-                    int result)
+static void require(int channel, enum spawn_step step, const char *subject, int result)
 {
     if (result >= 0)
         return;
     struct spawn_report report = {.step = step, .errnum = -result};
     snprintf(report.subject, sizeof(report.subject), "%s", subject);
-    write_all(request->fds[SPAWN_REPORT], &report, sizeof(report));
+    write_all(channel, &report, sizeof(report));
     _exit(EXIT_CANNOT_START);
 }
 
@@ -70,35 +69,35 @@ static int checked(int result)
     return result < 0 ? -errno : 0;
 }
 
-void become_worker(const struct spawn_request *request)
+void become_worker(int channel)
 {
-    require(request, STEP_CGROUP, "", cgroup_entry_join(&request->cgroup));
     struct spawn_orders orders;
     const struct spawn_settings *settings = &orders.settings;
-    require(request, STEP_ORDERS, "", spawn_orders_read(request->fds[SPAWN_ORDERS], &orders));
+    require(channel, STEP_ORDERS, "", spawn_orders_receive(channel, &orders));
+    require(channel, STEP_CGROUP, "", cgroup_tasks_join(&orders.cgroups));
     setsid();
     umask(settings->umask);
-    require(request, STEP_DESCRIPTORS, "", place_descriptors(request->fds));
-    require(request, STEP_OPEN_FILES, "", checked(setrlimit(RLIMIT_NOFILE, &settings->open_files)));
+    require(channel, STEP_DESCRIPTORS, "", place_descriptors(orders.fds));
+    require(channel, STEP_OPEN_FILES, "", checked(setrlimit(RLIMIT_NOFILE, &settings->open_files)));
 
-    require(request, STEP_IDENTITY, "", change_identity(&orders));
-    require(request, STEP_CAPABILITIES, "", capabilities_keep(settings->capabilities));
-    require(request, STEP_SETUID, "", settle_setuid(settings->allow_setuid));
+    require(channel, STEP_IDENTITY, "", change_identity(&orders));
+    require(channel, STEP_CAPABILITIES, "", capabilities_keep(settings->capabilities));
+    require(channel, STEP_SETUID, "", settle_setuid(settings->allow_setuid));
     /* After the change of user, which clears it. */
     if (settings->die_with_supervisor)
         prctl(PR_SET_PDEATHSIG, (long)SIGKILL);
-    require(request, STEP_DIRECTORY, orders.directory, checked(chdir(orders.directory)));
+    require(channel, STEP_DIRECTORY, orders.directory, checked(chdir(orders.directory)));
 
     environ = (char **)orders.environment;
-    if (request->fds[SPAWN_LISTENER] >= 0)
+    if (orders.fds[SPAWN_LISTENER] >= 0)
         add_listen_pid(environ);
     /* Last, since it may deny calls that the steps above make. */
     if (orders.denied_calls[0])
-        require(request, STEP_FILTER, "", filter_load_denials(orders.denied_calls));
-    if (request->fds[SPAWN_PROGRAM] >= 0)
-        fexecve(request->fds[SPAWN_PROGRAM], orders.arguments, environ);
+        require(channel, STEP_FILTER, "", filter_load_denials(orders.denied_calls));
+    if (orders.fds[SPAWN_PROGRAM] >= 0)
+        fexecve(orders.fds[SPAWN_PROGRAM], orders.arguments, environ);
     else
         execvp(orders.arguments[0], orders.arguments);
-    require(request, STEP_EXEC, orders.arguments[0], -errno);
+    require(channel, STEP_EXEC, orders.arguments[0], -errno);
     _exit(EXIT_CANNOT_START);
 }

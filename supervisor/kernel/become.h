@@ -1,6 +1,4 @@
 #pragma once
 
-#include "kernel/spawn.h"
-
-/* The life of a new process, from the spawner's fork to exec. */
-_Noreturn void become_worker(const struct spawn_request *request);
+/* Turns a spawner's child into what its orders say, or reports the step that failed and exits. */
+_Noreturn void become_worker(int channel);

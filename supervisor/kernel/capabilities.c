@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <linux/capability.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -34,13 +35,14 @@ static int exchange_capabilities(long call, struct capability_sets *sets)
         return -errno;
     sets->effective = halves[0].effective | (uint64_t)halves[1].effective << 32;
     sets->permitted = halves[0].permitted | (uint64_t)halves[1].permitted << 32;
+sets->inheritable = halves[0].inheritable | (uint64_t)halves[1].inheritable << 32;
     return 0;
 }
 
 /* All of them if it cannot be told, so that what needs one fails rather than being left out. */
 static struct capability_sets own_capabilities(void)
 {
-    struct capability_sets sets = {UINT64_MAX, UINT64_MAX, 0};
+    struct capability_sets sets = {UINT64_MAX, UINT64_MAX, UINT64_MAX};
     exchange_capabilities(SYS_capget, &sets);
     return sets;
 }
@@ -67,12 +69,13 @@ int capabilities_bar_escapes(uint64_t kept)
 /* Exec gives root its bounding set, and anyone else only the ambient set. */
 int capabilities_keep(uint64_t kept)
 {
-    uint64_t held = own_capabilities().permitted;
+    struct capability_sets own = own_capabilities();
+uint64_t held = own.permitted;
     bool root = geteuid() == 0;
     /* Loading a filter takes CAP_SYS_ADMIN where setuid programs stay allowed. */
     uint64_t until_exec = root ? held : kept | (held & CAPABILITY(CAP_SYS_ADMIN));
     struct capability_sets sets = {until_exec, until_exec, root ? 0 : kept};
-    int r = exchange_capabilities(SYS_capset, &sets);
+    int r = memcmp(&sets, &own, sizeof(own)) == 0 ? 0 : exchange_capabilities(SYS_capset, &sets);
     for (unsigned long number = 0; r == 0 && !root && number < 64; number++)
         if (kept & CAPABILITY(number) &&
             prctl(PR_CAP_AMBIENT, (long)PR_CAP_AMBIENT_RAISE, number, 0L, 0L) < 0)

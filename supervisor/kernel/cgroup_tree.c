@@ -236,10 +236,22 @@ static int open_in(const struct cgroup_group *group, int index, const char *file
     return fd < 0 ? -errno : fd;
 }
 
-int cgroup_group_entry(const struct cgroup_group *group, struct cgroup_entry *out,
+int cgroup_group_birthplace(const struct cgroup_group *group, int *out, struct error *error)
+{
+    *out = -1;
+    if (!cgroup_is_v2(group, CONTROLLER_TRACKING))
+        return 0;
+    int fd = cgroup_open(group, CONTROLLER_TRACKING, ".", O_PATH);
+    if (fd < 0)
+        return fail_errno(error, fd, "cannot open the cgroup %s", group->path);
+    *out = fd;
+    return 0;
+}
+
+int cgroup_group_tasks(const struct cgroup_group *group, struct cgroup_tasks *out,
                        struct error *error)
 {
-    *out = CGROUP_ENTRY_NONE;
+    *out = (struct cgroup_tasks){0};
     /* The CPU's comes last: joining takes a global lock, which a throttled process would sit on. */
     const struct cgroup_host *host = group->tree->host;
     for (int step = 1; step <= host->count; step++) {
@@ -247,15 +259,14 @@ int cgroup_group_entry(const struct cgroup_group *group, struct cgroup_entry *ou
         const struct cgroup_group *deepest = group;
         while (deepest && !(deepest->hierarchies & 1U << i))
             deepest = deepest->parent;
-        if (!deepest)
+        if (!deepest || host->hierarchies[i].v2)
             continue;
-        bool v2 = host->hierarchies[i].v2;
-        int fd = v2 ? open_in(deepest, i, ".", O_PATH) : open_in(deepest, i, "tasks", O_WRONLY);
+        int fd = open_in(deepest, i, "tasks", O_WRONLY);
         if (fd < 0) {
-            cgroup_entry_close(out);
+            cgroup_tasks_close(out);
             return fail_errno(error, fd, "cannot open the cgroup %s", deepest->path);
         }
-        *(v2 ? &out->directory : &out->tasks[out->task_count++]) = fd;
+        out->fd[out->count++] = fd;
     }
     return 0;
 }

@@ -54,7 +54,9 @@ int cgroup_group_create(struct cgroup_group *group, unsigned controllers, struct
 int cgroup_group_allow_leaves(const struct cgroup_group *group, struct error *error);
 /* Removes it with all beneath it. -EBUSY while a process remains. */
 int cgroup_group_remove(struct cgroup_group *group);
-int cgroup_group_entry(const struct cgroup_group *group, struct cgroup_entry *out,
+/* The two ways in: the v2 directory to be born in (-1 without v2), and the v1 cgroups to join. */
+int cgroup_group_birthplace(const struct cgroup_group *group, int *out, struct error *error);
+int cgroup_group_tasks(const struct cgroup_group *group, struct cgroup_tasks *out,
                        struct error *error);
 
 /* Whether the hierarchies that it claims to be in are ones that this host has. */

@@ -6,31 +6,30 @@
 
 #include "base/cleanup.h"
 
-void cgroup_entry_close(struct cgroup_entry *entry)
+void cgroup_tasks_close(struct cgroup_tasks *tasks)
 {
-    close_fd(&entry->directory);
-    while (entry->task_count > 0)
-        close_fd(&entry->tasks[--entry->task_count]);
+    while (tasks->count > 0)
+        close_fd(&tasks->fd[--tasks->count]);
 }
 
-pid_t fork_into(const struct cgroup_entry *entry, bool sibling)
+pid_t fork_into(int cgroup, bool sibling)
 {
     unsigned long flags = sibling ? CLONE_PARENT : 0;
     struct clone_args arguments = {
         .flags = flags | CLONE_INTO_CGROUP,
         .exit_signal = sibling ? 0 : SIGCHLD, /* a sibling inherits ours */
-        .cgroup = (unsigned)entry->directory,
+        .cgroup = (unsigned)cgroup,
     };
     /* Containers often refuse clone3, and they run with no cgroup to enter. */
-    long pid = entry->directory >= 0 ? syscall(SYS_clone3, &arguments, sizeof(arguments))
-                                     : syscall(SYS_clone, flags | SIGCHLD, 0L, 0L, 0L, 0L);
+    long pid = cgroup >= 0 ? syscall(SYS_clone3, &arguments, sizeof(arguments))
+                           : syscall(SYS_clone, flags | SIGCHLD, 0L, 0L, 0L, 0L);
     return pid < 0 ? -errno : (pid_t)pid;
 }
 
-int cgroup_entry_join(const struct cgroup_entry *entry)
+int cgroup_tasks_join(const struct cgroup_tasks *tasks)
 {
-    for (size_t i = 0; i < entry->task_count; i++)
-        if (write(entry->tasks[i], "0", 1) < 0)
+    for (size_t i = 0; i < tasks->count; i++)
+        if (write(tasks->fd[i], "0", 1) < 0)
             return -errno;
     return 0;
 }

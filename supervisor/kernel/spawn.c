@@ -2,58 +2,26 @@
 
 #include "base/cleanup.h"
 
-struct request_header {
-    unsigned present; /* bit N: fds[N] is sent; bit SPAWN_FD_COUNT: the v2 directory is */
-    int oom_score_adj;
-};
-
-void spawn_request_init(struct spawn_request *request)
-{
-    for (size_t i = 0; i < SPAWN_FD_COUNT; i++)
-        request->fds[i] = -1;
-    request->cgroup = CGROUP_ENTRY_NONE;
-}
-
 void spawn_request_close(struct spawn_request *request)
 {
-    for (size_t i = 0; i < SPAWN_FD_COUNT; i++)
-        close_fd(&request->fds[i]);
-    cgroup_entry_close(&request->cgroup);
+    close_fd(&request->channel);
+    close_fd(&request->cgroup);
 }
 
 int spawn_request_send(int socket, const struct spawn_request *request)
 {
-    struct request_header header = {.oom_score_adj = request->oom_score_adj};
-    struct message_fds fds = {0};
-    for (size_t i = 0; i <= SPAWN_FD_COUNT; i++) {
-        int fd = i < SPAWN_FD_COUNT ? request->fds[i] : request->cgroup.directory;
-        if (fd >= 0) {
-            header.present |= 1U << i;
-            fds.fd[fds.count++] = fd;
-        }
-    }
-    for (size_t i = 0; i < request->cgroup.task_count; i++)
-        fds.fd[fds.count++] = request->cgroup.tasks[i];
-    ssize_t sent = message_send(socket, &header, sizeof(header), &fds, MSG_DONTWAIT);
+    struct message_fds fds = {{request->channel, request->cgroup}, request->cgroup < 0 ? 1 : 2};
+    ssize_t sent = message_send(socket, &request->oom_score_adj, sizeof(int), &fds, MSG_DONTWAIT);
     return sent < 0 ? (int)sent : 0;
 }
 
 int spawn_request_receive(int socket, struct spawn_request *out)
 {
-    struct request_header header;
-    struct message_fds fds;
-    spawn_request_init(out);
-    ssize_t got = message_receive(socket, &header, sizeof(header), &fds, 0);
-    if (got <= 0)
-        return (int)got;
-    out->oom_score_adj = header.oom_score_adj;
-    size_t next = 0;
-    for (size_t i = 0; i <= SPAWN_FD_COUNT; i++)
-        if (header.present & 1U << i && next < fds.count)
-            *(i < SPAWN_FD_COUNT ? &out->fds[i] : &out->cgroup.directory) = fds.fd[next++];
-    while (next < fds.count && out->cgroup.task_count < CGROUP_ENTRY_TASKS_MAX)
-        out->cgroup.tasks[out->cgroup.task_count++] = fds.fd[next++];
-    return 1;
+    struct message_fds fds = {.fd = {-1, -1}};
+    ssize_t got = message_receive(socket, &out->oom_score_adj, sizeof(int), &fds, 0);
+    out->channel = fds.fd[0];
+    out->cgroup = fds.fd[1];
+    return (int)MIN(got, 1);
 }
 
 static const char *step_words(enum spawn_step step)

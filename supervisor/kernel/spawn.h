@@ -1,28 +1,17 @@
 /*
- * How the supervisor asks a spawner for a process. A request is mostly descriptors; the new
- * process reads its orders from a memfd, so the spawner never holds a command or a secret. Replies
- * come in order, and the new process tells a failed step on a close-on-exec pipe.
+ * How the supervisor asks a spawner for a process. Replies come in order. The new process gets one
+ * end of a close-on-exec socket, on which it reads its orders and tells a failed step. So the
+ * spawner forks while the orders are still being written, and never holds a command, a secret or a
+ * compartment's descriptor.
  */
 #pragma once
 
 #include "base/error.h"
 #include "base/sockets.h"
-#include "kernel/fork.h"
-
-enum spawn_fd {
-    SPAWN_ORDERS,
-    SPAWN_REPORT,
-    SPAWN_STDIN, /* these three are /dev/null when absent */
-    SPAWN_STDOUT,
-    SPAWN_STDERR,
-    SPAWN_LISTENER, /* becomes descriptor 3 */
-    SPAWN_PROGRAM,  /* run in place of looking up the first argument */
-    SPAWN_FD_COUNT,
-};
 
 struct spawn_request {
-    int fds[SPAWN_FD_COUNT]; /* or -1 */
-    struct cgroup_entry cgroup;
+    int channel;
+    int cgroup; /* the v2 directory to be born in, or -1 */
     int oom_score_adj;
 };
 
@@ -54,7 +43,6 @@ struct spawn_report {
 int spawn_request_send(int socket, const struct spawn_request *request);
 /* 0 at the end of requests, else 1 or a negative errno. */
 int spawn_request_receive(int socket, struct spawn_request *out);
-void spawn_request_init(struct spawn_request *request);
 void spawn_request_close(struct spawn_request *request);
 
 void spawn_report_describe(const struct spawn_report *report, struct error *out);

@@ -1,10 +1,11 @@
 /*
- * The file is an image that needs only its pointers adjusted, since each page of library code or
+ * They travel as an image that needs only its pointers adjusted, since each page of library code or
  * heap that a forked process touches costs it a fault.
  */
 #include "kernel/spawn_orders.h"
 
 #include "base/files.h"
+#include "base/sockets.h"
 
 enum {
     SLOTS_AFTER_LIST = 2,     /* a spare one, and the NULL */
@@ -12,13 +13,15 @@ enum {
 };
 
 union slot {
-    size_t offset; /* into the text, in the file */
+    size_t offset; /* into the text, on the way */
     char *pointer;
 };
 
 /* After the slots come the groups, and then the text, which begins with the directory. */
 struct image {
     struct spawn_settings settings;
+    unsigned present; /* bit N: fds[N] comes with it, ahead of the cgroups' */
+    bool in_file;     /* too large for one message: the last descriptor is a file of it all */
     size_t group_count, slot_count;
     size_t environment, denied_calls; /* the first slot of each; the arguments have slot 0 */
     union slot slots[];
@@ -35,9 +38,31 @@ static size_t append_list(struct buffer *slots, struct buffer *text, char *const
     return (slots->length - sizeof(struct image)) / sizeof(union slot);
 }
 
-int spawn_orders_write(const struct spawn_orders *orders)
+static int send_image(int channel, struct image *image, size_t size, struct message_fds *fds)
+{
+    ssize_t sent = message_send(channel, image, size, fds, MSG_DONTWAIT);
+    if (sent != -EMSGSIZE && sent != -ENOBUFS)
+        return (int)MIN(sent, 0);
+    auto_close int file = memory_file("orders", image, size);
+    if (file < 0)
+        return file;
+    image->in_file = true;
+    fds->fd[fds->count++] = file;
+    return (int)MIN(message_send(channel, image, sizeof(*image), fds, MSG_DONTWAIT), 0);
+}
+
+int spawn_orders_send(int channel, const struct spawn_orders *orders)
 {
     struct image image = {.settings = orders->settings, .group_count = orders->group_count};
+    struct message_fds fds = {0};
+    for (size_t i = 0; i < SPAWN_FD_COUNT; i++)
+        if (orders->fds[i] >= 0) {
+            image.present |= 1U << i;
+            fds.fd[fds.count++] = orders->fds[i];
+        }
+    for (size_t i = 0; i < orders->cgroups.count; i++)
+        fds.fd[fds.count++] = orders->cgroups.fd[i];
+
     auto_buffer struct buffer bytes = {0};
     auto_buffer struct buffer text = {0};
     buffer_append(&bytes, &image, sizeof(image));
@@ -50,17 +75,28 @@ int spawn_orders_write(const struct spawn_orders *orders)
     if (bytes.failed || text.failed)
         return -ENOMEM;
     memcpy(bytes.data, &image, sizeof(image));
-    return memory_file("orders", bytes.data, bytes.length);
+    return send_image(channel, (struct image *)(void *)bytes.data, bytes.length, &fds);
 }
 
-int spawn_orders_read(int fd, struct spawn_orders *out)
+static int receive_image(int channel, struct image *image, struct message_fds *fds)
 {
-    /* Only the pages that the file fills are ever touched. */
+    ssize_t size = message_receive(channel, image, IMAGE_SIZE_MAX, fds, 0);
+    if (size <= 0)
+        return (int)size ?: -ECANCELED;
+    if (image->in_file && (size = read(fds->fd[--fds->count], image, IMAGE_SIZE_MAX)) < 0)
+        return -errno;
+    return size < IMAGE_SIZE_MAX ? 0 : -E2BIG;
+}
+
+int spawn_orders_receive(int channel, struct spawn_orders *out)
+{
+    /* Only the pages that the orders fill are ever touched. */
     static _Alignas(struct image) char room[IMAGE_SIZE_MAX];
-    ssize_t size = read(fd, room, sizeof(room));
-    if (size < 0 || size == sizeof(room))
-        return size < 0 ? -errno : -E2BIG;
     struct image *image = (struct image *)(void *)room;
+    struct message_fds fds;
+    int r = receive_image(channel, image, &fds);
+    if (r < 0)
+        return r;
     gid_t *groups = (gid_t *)(void *)(image->slots + image->slot_count);
     char *text = (char *)(groups + image->group_count);
     for (union slot *slot = image->slots; slot < image->slots + image->slot_count; slot++)
@@ -74,5 +110,10 @@ int spawn_orders_read(int fd, struct spawn_orders *out)
         .environment = &image->slots[image->environment].pointer,
         .denied_calls = &image->slots[image->denied_calls].pointer,
     };
+    size_t next = 0;
+    for (size_t i = 0; i < SPAWN_FD_COUNT; i++)
+        out->fds[i] = image->present & 1U << i ? fds.fd[next++] : -1;
+    while (next < fds.count)
+        out->cgroups.fd[out->cgroups.count++] = fds.fd[next++];
     return 0;
 }

@@ -1,10 +1,20 @@
-/* What a new process is to become. It travels in a memfd, which only that process reads. */
+/* What a new process is to become. Only that process reads it. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/resource.h>
-#include <sys/types.h>
+
+#include "kernel/fork.h"
+
+enum spawn_fd {
+    SPAWN_STDIN, /* these three are /dev/null when absent */
+    SPAWN_STDOUT,
+    SPAWN_STDERR,
+    SPAWN_LISTENER, /* becomes descriptor 3 */
+    SPAWN_PROGRAM,  /* run in place of looking up the first argument */
+    SPAWN_FD_COUNT,
+};
 
 struct spawn_settings {
     bool change_identity, allow_setuid, die_with_supervisor;
@@ -17,13 +27,14 @@ struct spawn_settings {
 
 struct spawn_orders {
     struct spawn_settings settings;
+    int fds[SPAWN_FD_COUNT]; /* or -1 */
+    struct cgroup_tasks cgroups;
     const gid_t *groups;
     size_t group_count;
     const char *directory;
     char *const *arguments, *const *environment, *const *denied_calls; /* each ends in NULL */
 };
 
-/* Gives a memfd. */
-int spawn_orders_write(const struct spawn_orders *orders);
+int spawn_orders_send(int channel, const struct spawn_orders *orders);
 /* Once, in the new process. `environment` has room for one more. */
-int spawn_orders_read(int fd, struct spawn_orders *out);
+int spawn_orders_receive(int channel, struct spawn_orders *out);

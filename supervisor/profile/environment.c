@@ -14,8 +14,9 @@ enum {
 
 /* These describe the supervisor itself, and would mislead a worker. */
 static const char *const supervisors_own[] = {
-    "NOTIFY_SOCKET=", "WATCHDOG_",         "LISTEN_",          "JOURNAL_STREAM=",
-    "INVOCATION_ID=", "SYSTEMD_EXEC_PID=", "BULKHEAD_MEMORY=", "BULKHEAD_NUMBER=",
+    "NOTIFY_SOCKET=",   "WATCHDOG_",         "LISTEN_",          "JOURNAL_STREAM=",
+    "INVOCATION_ID=",   "SYSTEMD_EXEC_PID=", "BULKHEAD_MEMORY=", "BULKHEAD_NUMBER=",
+    "MEMORY_PRESSURE_", "FDSTORE=",
 };
 
 static const char *const cpu_count_names[] = {
