@@ -1,6 +1,7 @@
 /* Putting a prepared revision in force, in one turn of the loop. */
 #include "daemon/control.h"
 #include "daemon/entrance.h"
+#include "daemon/launcher.h"
 #include "daemon/listener.h"
 #include "daemon/metrics_server.h"
 #include "daemon/monitor.h"
@@ -127,5 +128,6 @@ int revision_commit(struct revision *revision, json_t *awaited, struct error *er
         if (step->old ? commit_change(revision, step) : commit_addition(step))
             json_array_append_new(awaited, json_string(step->next->config.name));
     }
+    launcher_review(supervisor);
     return 0;
 }

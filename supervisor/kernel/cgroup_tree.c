@@ -135,7 +135,7 @@ int cgroup_tree_create(struct cgroup_tree *tree, struct error *error)
         return r;
     if (cgroup_host_hierarchy(tree->host, CONTROLLER_TRACKING)->v2 &&
         faccessat(root_of(tree, CONTROLLER_TRACKING), "cgroup.kill", F_OK, 0) < 0)
-        return fail(error, EOPNOTSUPP, "this kernel has no cgroup.kill; use Linux 5.14 or later");
+        return fail(error, EOPNOTSUPP, "this kernel has no cgroup.kill; use Linux 5.15 or later");
     return cgroup_tree_holds_supervisor(tree) ? move_in(tree, error) : 0;
 }
 

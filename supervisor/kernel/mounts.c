@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "base/strings.h"
 #include "base/text.h"
-#include "kernel/process.h"
+#include "kernel/capabilities.h"
 
 /* Never `possible` or /proc/stat: allocators size per-CPU arrays from those. */
 #define ONLINE_CPUS "/sys/devices/system/cpu/online"

@@ -10,5 +10,4 @@ bool process_is_runnable(pid_t thread);
 bool process_is_doomed(pid_t pid);
 uint64_t process_anonymous_memory(pid_t pid);
 
-bool process_has_capability(int capability);
 void process_set_oom_score(pid_t pid, int score);
