@@ -139,10 +139,9 @@ static struct buffer kind_of(const struct planned *planned)
 {
     const struct compartment_config *config = &planned->config;
     struct buffer kind = {0};
-    buffer_printf(&kind, "%u %" PRIx64 "%s",
-                  config->host_cpus ? 0 : (unsigned)planned->size.worker_cpus,
-                  capabilities_that_escape(config->capabilities),
-                  config->seccomp ? " seccomp" : "");
+    buffer_printf(
+        &kind, "%u %" PRIx64 "%s", config->host_cpus ? 0 : (unsigned)planned->size.worker_cpus,
+        capabilities_that_escape(config->capabilities), config->seccomp ? " seccomp" : "");
     for (size_t i = 0; config->seccomp && i < config->seccomp_allow.count; i++)
         buffer_printf(&kind, " %s", config->seccomp_allow.items[i]);
     return kind;

@@ -47,10 +47,10 @@ static bool is_clear(struct task *task)
         return task->group <= 0 || kill(-task->group, task->lenient ? 0 : SIGKILL) < 0;
     if (cgroup_is_populated(&task->leaf)) {
         if (task->lenient)
-return false;
-/* Removal then tells when it is empty, even with no descriptor free to look. */
-kill_leaf(task);
-}
+            return false;
+        /* Removal then tells when it is empty, even with no descriptor free to look. */
+        kill_leaf(task);
+    }
     if (!task->spent)
         return true;
     oom_count(task);

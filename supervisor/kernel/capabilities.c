@@ -35,7 +35,7 @@ static int exchange_capabilities(long call, struct capability_sets *sets)
         return -errno;
     sets->effective = halves[0].effective | (uint64_t)halves[1].effective << 32;
     sets->permitted = halves[0].permitted | (uint64_t)halves[1].permitted << 32;
-sets->inheritable = halves[0].inheritable | (uint64_t)halves[1].inheritable << 32;
+    sets->inheritable = halves[0].inheritable | (uint64_t)halves[1].inheritable << 32;
     return 0;
 }
 
@@ -70,7 +70,7 @@ int capabilities_bar_escapes(uint64_t kept)
 int capabilities_keep(uint64_t kept)
 {
     struct capability_sets own = own_capabilities();
-uint64_t held = own.permitted;
+    uint64_t held = own.permitted;
     bool root = geteuid() == 0;
     /* Loading a filter takes CAP_SYS_ADMIN where setuid programs stay allowed. */
     uint64_t until_exec = root ? held : kept | (held & CAPABILITY(CAP_SYS_ADMIN));
