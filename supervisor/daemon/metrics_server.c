@@ -77,7 +77,8 @@ static int spawn(struct metrics_server *server, struct error *error)
     r = cgroup_group_create(&server->cgroup, GROUP_CONTROLLERS, error);
     struct message_fds fds = {{server->listener, theirs}, 2};
     return r < 0 ? r
-                 : helper_start(supervisor, HELPER_METRICS, NULL, &server->cgroup, &fds,
+                 : helper_start(supervisor, HELPER_METRICS, NULL,
+                                supervisor_has_cgroups(supervisor) ? &server->cgroup : NULL, &fds,
                                 &server->child, error);
 }
 
