@@ -4,9 +4,13 @@
 #include <libgen.h>
 #include <limits.h>
 #include <netdb.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "daemon/identity.h"
+
+#define PATH_PATIENCE (200 * MILLISECOND)
 
 int listener_address(int fd, struct address *out)
 {
@@ -163,20 +167,55 @@ bool listeners_are_one(int a, int b)
            first.st_ino == second.st_ino;
 }
 
-void listener_discard(int *fd)
+static void *remove_name(void *socket)
+{
+    auto_close int fd = (int)(intptr_t)socket;
+    struct address address;
+    if (listener_address(fd, &address) == 0)
+        unlink(address.local.sun_path);
+    return NULL;
+}
+
+static void *put_access_back(void *socket)
+{
+    auto_close int fd = (int)(intptr_t)socket;
+    restore_access(fd);
+    return NULL;
+}
+
+/*
+ * Closes it, after `work` on its path if it has one. What comes next may need the path, so this
+ * waits, but not for a dead mount. Until then the socket stays open, and no other can take its
+ * name.
+ */
+static void close_after(void *(*work)(void *socket), int *fd)
 {
     struct address address;
-    if (*fd >= 0 && listener_address(*fd, &address) == 0 && address.any.sa_family == AF_UNIX)
-        unlink(address.local.sun_path);
-    close_fd(fd);
+    if (listener_address(*fd, &address) < 0 || address.any.sa_family != AF_UNIX) {
+        close_fd(fd);
+        return;
+    }
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is only ever cast back. */
+    void *socket = (void *)(intptr_t)take_fd(fd);
+    usec_t due = clock_now() + PATH_PATIENCE;
+    struct timespec until = {(time_t)(due / SECOND), (long)(due % SECOND) * 1000};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, work, socket) != 0)
+        work(socket);
+    else if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &until) != 0)
+        pthread_detach(thread);
+}
+
+void listener_discard(int *fd)
+{
+    if (*fd >= 0)
+        close_after(remove_name, fd);
 }
 
 void listener_abandon(int *opened, int *reusable)
 {
     if (listeners_are_one(*opened, *reusable))
-        restore_access(*opened);
-    else
-        listener_discard(opened);
-    close_fd(opened);
+        close_after(put_access_back, opened);
+    listener_discard(opened);
     close_fd(reusable);
 }

@@ -20,6 +20,5 @@ json_t *listener_report(int fd);
 bool listeners_are_one(int a, int b);
 /* Closes it, and removes a unix socket's name. */
 void listener_discard(int *fd);
-/* Closes what listener_open() gave and what it was offered, and leaves a socket in use as it was.
- */
+/* Closes what listener_open() gave and what it was offered, leaving a socket in use as it was. */
 void listener_abandon(int *opened, int *reusable);

@@ -1,0 +1,35 @@
+# A socket's folder may stop answering long after it was bound.
+load helpers
+
+# go_dead FOLDER: covers it, for the supervisor alone, with a file system that never answers.
+go_dead() {
+	exec {FUSE}<>/dev/fuse
+	nsenter --mount --target "$SUPERVISOR" mount --internal-only --no-canonicalize --no-mtab \
+		-t fuse -o "fd=$FUSE,rootmode=40000,user_id=0,group_id=0" dead "$1"
+}
+
+teardown() {
+	[[ -z ${FUSE:-} ]] || exec {FUSE}>&-
+	common_teardown
+}
+
+@test "stopping a compartment whose socket is on a dead mount holds up no other" {
+	mkdir far
+	WRAPPER=(unshare --mount --propagation slave)
+	supervise_small <<-END
+		[compartment lost]
+		command = sleep 300
+		listen = $WORK/far/lost.sock
+		protocol = direct
+		[compartment other]
+		command = sleep 300
+		listen = $WORK/other.sock
+		protocol = direct
+	END
+	go_dead "$WORK/far"
+	timeout "$PATIENCE" bulkhead stop lost
+	timeout "$PATIENCE" bulkhead restart other
+	timeout "$PATIENCE" bulkhead stop other
+	eventually test ! -e other.sock
+	[[ $(proc_status "$SUPERVISOR" Threads) -gt 1 ]]
+}
