@@ -89,7 +89,7 @@ void line_add(struct line *line, enum tone tone, const char *format, ...)
 void line_of_title(struct line *line, const struct rows *rows)
 {
     line_add(line, TONE_STRONG, "bulkhead %s", text_at(rows->status, "instance"));
-    line_add(line, TONE_PLAIN, ": %zu compartment%s, ", rows->count, rows->count == 1 ? "" : "s");
+    line_add(line, TONE_PLAIN, ": %zu compartment%s, ", rows->count, text_plural(rows->count));
     if (rows->troubled > 0)
         line_add(line, TONE_BAD, "%zu in trouble", rows->troubled);
     else
