@@ -67,7 +67,9 @@ static void prepare(void)
     auto_free char *names = strdup(allowed);
     for (char *rest = names, *name; (name = strsep(&rest, " "));)
         seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(name), 0);
-    /* These two as fstat() and getrlimit() use them. */
+    /* These only as they are used on a descriptor, and to read a limit. */
+    seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(statx), 1,
+                     SCMP_A2(SCMP_CMP_EQ, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0));
     seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(newfstatat), 1,
                      SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0));
     seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 1, SCMP_A2(SCMP_CMP_EQ, 0, 0));

@@ -118,16 +118,18 @@ static void configure(uint8_t choice)
 {
     static const char texts[] = "Tenant\0{}";
     struct gate_settings settings = {
-        .protocol = PROTOCOL_HTTP,
+        .protocol = choice & 128 ? PROTOCOL_TCP : PROTOCOL_HTTP,
         .limits = {1 + (choice & 1U), choice & 2U, UINT32_MAX, SECOND, true},
         .worker_slots = 2,
         .timeout = 30 * SECOND,
         .deadline = choice & 4 ? 40 * SECOND : UNLIMITED,
         .start_timeout = 90 * SECOND,
-        .tenant = choice & 8 ? TENANT_HEADER : TENANT_NONE,
+        .breaker = choice & 64 ? MILLION / 2 : 0,
+        .breaker_open = 10 * SECOND,
+        .tenant = (choice & (8 | 128)) == 8 ? TENANT_HEADER : TENANT_NONE,
         .tenant_header = {sizeof(settings), 6},
     };
-    if (choice & 16)
+    if ((choice & (16 | 128)) == 16)
         settings.fallback = settings.fallback_path = (struct extent){sizeof(settings) + 7, 2};
     int file = memory_file("settings", &settings, sizeof(settings));
     REQUIRE(pwrite(file, texts, sizeof(texts), sizeof(settings)) == sizeof(texts));
@@ -210,7 +212,8 @@ static void hang_up(struct caller *caller)
     parse(HTTP_REQUEST, &requests, &caller->sent, &tally);
     parse(HTTP_RESPONSE, &answers, &caller->received, &tally);
     /* A caller that sends only blank lines may be told that it took too long. */
-    REQUIRE(tally.answers <= tally.requests + !!strstr(buffer_text(&caller->received), " 408 "));
+    REQUIRE(rig.proxy.settings->protocol == PROTOCOL_TCP ||
+            tally.answers <= tally.requests + !!strstr(buffer_text(&caller->received), " 408 "));
     buffer_free(&tally.is_head);
     buffer_free(&caller->sent);
     buffer_free(&caller->received);

@@ -9,6 +9,8 @@
 #include "daemon/control.h"
 #include "daemon/errand.h"
 #include "daemon/listener.h"
+#include "daemon/log_path.h"
+#include "daemon/notify.h"
 #include "daemon/signals.h"
 #include "daemon/territory.h"
 #include "gate/wire.h"
@@ -283,6 +285,26 @@ STAND_IN(int, listener_open, const struct listen_request *request, int inherited
         world.door = take_fd(&ends[1]);
     close_fd(&ends[1]);
     return ends[0];
+}
+
+STAND_IN(int, log_path_open, const char *path, const struct log_rotation *rotation,
+         struct error *error)
+{
+    int fd = memory_file("log", NULL, 0);
+    return fd < 0 ? fail_errno(error, fd, "cannot open %s", path) : fd;
+}
+
+/* Each worker says at once that it is ready, and then nothing more. */
+STAND_IN(int, notify_open, struct notify_socket *notify, struct supervisor *supervisor, uid_t uid,
+         struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, errno, "cannot make the notify socket");
+    dprintf(ends[1], "READY=1");
+    close(ends[1]);
+    int r = notify_adopt(notify, supervisor, ends[0]);
+    return r < 0 ? fail_errno(error, r, "cannot watch the notify socket") : 0;
 }
 
 STAND_IN(int, accept4, int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
