@@ -155,6 +155,11 @@ static void start_gate(void)
     REQUIRE(address_from_path(FOLDER, &rig.worker.address) == 0);
 }
 
+static bool speaks_http(void)
+{
+    return rig.proxy.settings->protocol == PROTOCOL_HTTP;
+}
+
 static int on_request(llhttp_t *parser)
 {
     ((struct tally *)parser->data)->requests++;
@@ -212,7 +217,7 @@ static void hang_up(struct caller *caller)
     parse(HTTP_REQUEST, &requests, &caller->sent, &tally);
     parse(HTTP_RESPONSE, &answers, &caller->received, &tally);
     /* A caller that sends only blank lines may be told that it took too long. */
-    REQUIRE(rig.proxy.settings->protocol == PROTOCOL_TCP ||
+    REQUIRE(!speaks_http() ||
             tally.answers <= tally.requests + !!strstr(buffer_text(&caller->received), " 408 "));
     buffer_free(&tally.is_head);
     buffer_free(&caller->sent);
@@ -237,7 +242,7 @@ static void call(struct caller *caller, struct span bytes)
         int ends[2];
         REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
         caller->fd = ends[0];
-        REQUIRE(client_open(&rig.proxy, ends[1], &rig.worker.address, true) == 0);
+        REQUIRE(client_open(&rig.proxy, ends[1], &rig.worker.address, speaks_http()) == 0);
     }
     transmit(caller->fd, bytes, &caller->sent);
 }
