@@ -71,6 +71,7 @@ in_chroot() {
 @test "in a chroot without /sys workers start" {
 	in_chroot
 	supervise_small --no-cgroups <<<$'[compartment app]\ncommand = sleep 300'
+	holds app '.state == "running"'
 }
 
 # bats test_tags=systemd
