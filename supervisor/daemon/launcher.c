@@ -7,12 +7,16 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 
 #include "daemon/compartment.h"
 #include "daemon/task.h"
 #include "daemon/watch.h"
 #include "kernel/capabilities.h"
 #include "kernel/spawn.h"
+
+/* Then it gets SIGCONT: a spawner that a stray signal has stopped would hold everyone's turns. */
+#define PATIENCE (250 * MILLISECOND)
 
 enum {
     REQUESTS_MAX = 4,
@@ -25,6 +29,7 @@ struct spawner {
     struct child child;
     sd_event_source *socket;
     TAILQ_HEAD(, task) asked;
+    struct timer silence; /* left to lapse, which is cheaper than calling it off */
     TAILQ_ENTRY(spawner) link;
 };
 
@@ -49,6 +54,7 @@ static void answer(struct spawner *spawner, const struct spawn_reply *reply)
     if (!task)
         return;
     TAILQ_REMOVE(&spawner->asked, task, queue_link);
+
     struct error why;
     if (reply->result > 0) {
         task_spawned(task, reply->result);
@@ -83,6 +89,7 @@ static void spawner_free(struct spawner *spawner)
         answer(spawner, &(struct spawn_reply){.result = -EPIPE, .error = "the spawner died"});
     child_abandon(spawner->supervisor, &spawner->child);
     watch_end(&spawner->socket);
+    timer_free(&spawner->silence);
     free(spawner->kind);
     free(spawner);
 }
@@ -105,6 +112,15 @@ static void on_spawner_exit(void *owner, int status)
     spawner_free(owner);
 }
 
+static void on_silence(void *owner)
+{
+    struct spawner *spawner = owner;
+    if (TAILQ_EMPTY(&spawner->asked))
+        return;
+    kill(spawner->child.pid, SIGCONT);
+    timer_in(&spawner->silence, PATIENCE);
+}
+
 static int spawner_new(struct supervisor *supervisor, const char *kind, struct spawner **out,
                        struct error *error)
 {
@@ -123,6 +139,7 @@ static int spawner_new(struct supervisor *supervisor, const char *kind, struct s
 
     struct message_fds fds = {{theirs, supervisor->rundir.fd}, 2};
     int r = (spawner->kind = strdup(kind)) ? 0 : -ENOMEM;
+    r = r ?: MIN(timer_init(&spawner->silence, supervisor->loop, on_silence, spawner), 0);
     r = r
             ?: watch_fd(supervisor->loop, &spawner->socket, take_fd(&ours), EPOLLIN, on_reply,
                         spawner);
@@ -196,6 +213,8 @@ static int ask_for(struct task *task, struct error *error)
     if (r < 0)
         return fail_errno(error, r, "cannot reach the spawner");
     task_requested(task, take_fd(&channel));
+    if (spawner->silence.due == NEVER)
+        timer_in(&spawner->silence, PATIENCE);
     TAILQ_INSERT_TAIL(&spawner->asked, task, queue_link);
     spawner->supervisor->launcher->requests++;
     return 0;

@@ -93,3 +93,19 @@ big_environment() {
 	eventually is_gone "$unused"
 	[[ $(spawners) == "$used" ]]
 }
+
+@test "a spawner that a stray signal has stopped is woken, and so holds up no start for long" {
+	supervise_small <<-'END'
+		[compartment many]
+		command = sleep 300
+		workers = 6
+		seccomp_allow = bpf
+		[compartment other]
+		command = sleep 300
+	END
+	stopped=$(pgrep -P "$SUPERVISOR" -f 'bulkhead-spawner .* bpf')
+	kill -STOP "$stopped"
+	bulkhead kill many
+	timeout "$PATIENCE" bulkhead restart other
+	await many
+}
