@@ -206,6 +206,14 @@ static void parse(llhttp_type_t type, const llhttp_settings_t *settings, const s
         tally->requests++;
 }
 
+static bool has_bare_cr(const struct buffer *bytes)
+{
+    for (size_t i = 1; i < bytes->length; i++)
+        if (bytes->data[i - 1] == '\r' && bytes->data[i] != '\n')
+            return true;
+    return false;
+}
+
 static void hang_up(struct caller *caller)
 {
     static const llhttp_settings_t requests = {.on_message_begin = on_request,
@@ -216,9 +224,11 @@ static void hang_up(struct caller *caller)
         continue;
     parse(HTTP_REQUEST, &requests, &caller->sent, &tally);
     parse(HTTP_RESPONSE, &answers, &caller->received, &tally);
-    /* A caller that sends only blank lines may be told that it took too long. */
-    REQUIRE(!speaks_http() ||
-            tally.answers <= tally.requests + !!strstr(buffer_text(&caller->received), " 408 "));
+    /* Where llhttp sees only blank lines, a caller may take too long, or send a CR with no LF. */
+    const char *received = buffer_text(&caller->received);
+    REQUIRE(tally.answers <=
+            tally.requests + (strstr(received, " 408 ") ||
+                              (has_bare_cr(&caller->sent) && strstr(received, " 400 "))));
     buffer_free(&tally.is_head);
     buffer_free(&caller->sent);
     buffer_free(&caller->received);
