@@ -48,7 +48,7 @@ probe() {
 }
 
 # Not 127.0.0.1, on which the profile listened: a Service arrives at another address.
-ask() { nsenter --net="/proc/$SUPERVISOR/ns/net" curl -sS --noproxy '*' "${@:3}" "http://127.0.0.2:$(object Service "$1" '.spec.ports[0].targetPort')$2"; }
+ask() { nsenter --net="/proc/$SUPERVISOR/ns/net" curl -sS -m "$PATIENCE" --noproxy '*' "${@:3}" "http://127.0.0.2:$(object Service "$1" '.spec.ports[0].targetPort')$2"; }
 is_full() { holds "$1" '.gate.in_flight == 3'; }
 
 @test "a pod's command serves from the ConfigMap, and its probes pass while the gate is full" {
