@@ -18,7 +18,7 @@ KINDS = ["spin", "fork", "leak", "flood", "crash"]
 
 
 def offer(bench: Bench, port: int, seed: int) -> Traffic:
-    return load(bench, port, bench.pick(2, 0.5), path=REQUEST, rate=RATE, warm=150, seed=seed)
+    return load(bench, port, bench.pick(3, 0.5), path=REQUEST, rate=RATE, warm=150, seed=seed)
 
 
 def offer_beside(bench: Bench, bulkhead: Bulkhead, name: str, seed: int) -> Traffic:

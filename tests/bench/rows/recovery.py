@@ -99,7 +99,7 @@ def failover(bench: Bench) -> Iterator[Finding]:
 
 def neighbours(bench: Bench) -> Iterator[Finding]:
     """a restart beside compartments that crash-loop, flood or sit frozen"""
-    kills, rounds = bench.pick((12, 3), (5, 1))
+    kills, rounds = bench.pick((8, 12), (5, 1))
     kinds = ["crash", "flood", "frozen"]
     marks = Marks(bench.folder())
     count = kills * rounds * (len(kinds) + 1)

@@ -34,7 +34,7 @@ def start_and_stop(fleet: Fleet, rest: float) -> tuple[float, float, float]:
 
 def start(bench: Bench) -> Iterator[Finding]:
     """start and stop 100 and 1,000 workers"""
-    for count, rounds in bench.pick([(100, 7), (1000, 5)], [(100, 1)]):
+    for count, rounds in bench.pick([(100, 15), (1000, 7)], [(100, 1)]):
         entrants = fleets(bench, count, floor=True)
         started, stopped, gone = samples(), samples(), samples()
         # A first start lets runit and s6 make their state files.
