@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "daemon/launcher.h"
+#include "daemon/spawners.h"
 #include "daemon/supervisor.h"
 
 enum {
@@ -76,7 +76,7 @@ static bool reap(struct supervisor *supervisor, pid_t which)
         return true;
     struct early_exit exit;
     exit.pid = waitpid(which, &exit.status, WNOHANG | __WALL);
-    if (exit.pid > 0 && !deliver(children, exit) && launcher_awaits_pids(supervisor))
+    if (exit.pid > 0 && !deliver(children, exit) && spawners_requests(supervisor) > 0)
         buffer_append(&children->early_exits, &exit, sizeof(exit));
     return exit.pid > 0;
 }
@@ -90,12 +90,7 @@ static void reap_any(void *owner)
     chore_request(&supervisor->chores, &supervisor->children->reap);
 }
 
-void children_reap(struct supervisor *supervisor)
-{
-    reap_any(supervisor);
-}
-
-void children_reap_named(struct supervisor *supervisor, pid_t pid)
+void children_reap(struct supervisor *supervisor, pid_t pid)
 {
     /* To look for any child is to look at all of them, which a replacement need not wait for. */
     if (pid > 0)

@@ -20,9 +20,8 @@ void child_watch(struct supervisor *supervisor, struct child *child, pid_t pid);
 void child_abandon(struct supervisor *supervisor, struct child *child);
 
 int children_start(struct supervisor *supervisor);
-void children_reap(struct supervisor *supervisor);
-/* Reaps the child that SIGCHLD named, and any others in a later turn. */
-void children_reap_named(struct supervisor *supervisor, pid_t pid);
+/* Reaps the child that SIGCHLD named, unless that is 0, and any others in a later turn. */
+void children_reap(struct supervisor *supervisor, pid_t pid);
 /* Delivers the exit of a child that was reaped before the spawner told its pid, if it was. */
 bool children_claim_early_exit(struct supervisor *supervisor, pid_t pid);
 void children_forget_early_exits(struct supervisor *supervisor);

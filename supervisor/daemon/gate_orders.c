@@ -3,7 +3,7 @@
 #include <sys/epoll.h>
 
 #include "daemon/gate_private.h"
-#include "daemon/loop.h"
+#include "daemon/supervisor.h"
 
 enum {
     NOTICES_A_TURN = 16,
@@ -157,6 +157,6 @@ static int on_control(sd_event_source *source, int fd, uint32_t events, void *us
 
 int gate_listen_to(struct gate_process *process)
 {
-    return sd_event_add_io(supervisor_loop(process->gate->gates->supervisor), &process->source,
+    return sd_event_add_io(process->gate->gates->supervisor->loop, &process->source,
                            process->control, EPOLLIN | EPOLLOUT, on_control, process);
 }

@@ -1,6 +1,6 @@
 /* The set of gates, and each one's life from gate_open() to gate_free(). */
 #include "daemon/gate_private.h"
-#include "daemon/loop.h"
+#include "daemon/supervisor.h"
 
 static void gates_free(struct gates *gates)
 {
@@ -70,7 +70,7 @@ int gate_new(struct gates *gates, const char *name, const json_t *saved, struct 
     *gate = (struct gate){.gates = gates, .porch = {-1, -1}, .listener = -1, .settings = -1};
     snprintf(gate->name, sizeof(gate->name), "%s", name);
     TAILQ_INSERT_TAIL(&gates->all, gate, link);
-    sd_event *loop = supervisor_loop(gates->supervisor);
+    sd_event *loop = gates->supervisor->loop;
     int r = shared_area_open(&gate->area, sizeof(struct board), json_object_get(saved, "area"));
     gate->board = gate->area.memory;
     r = r < 0 ? r : open_porch(gate, json_object_get(saved, "porch"));

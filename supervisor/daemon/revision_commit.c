@@ -1,7 +1,6 @@
 /* Putting a prepared revision in force, in one turn of the loop. */
 #include "daemon/control.h"
 #include "daemon/entrance.h"
-#include "daemon/launcher.h"
 #include "daemon/listener.h"
 #include "daemon/metrics_server.h"
 #include "daemon/monitor.h"
@@ -9,6 +8,7 @@
 #include "daemon/revision_step.h"
 #include "daemon/roll.h"
 #include "daemon/roster.h"
+#include "daemon/spawners.h"
 
 static void revise_workers(const struct step *step)
 {
@@ -128,6 +128,6 @@ int revision_commit(struct revision *revision, json_t *awaited, struct error *er
         if (step->old ? commit_change(revision, step) : commit_addition(step))
             json_array_append_new(awaited, json_string(step->next->config.name));
     }
-    launcher_review(supervisor);
+    spawners_review(supervisor);
     return 0;
 }

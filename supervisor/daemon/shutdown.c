@@ -2,13 +2,13 @@
 
 #include "daemon/control.h"
 #include "daemon/events.h"
-#include "daemon/launcher.h"
 #include "daemon/logging.h"
 #include "daemon/metrics_server.h"
 #include "daemon/order.h"
 #include "daemon/pool.h"
 #include "daemon/roster.h"
 #include "daemon/service.h"
+#include "daemon/spawners.h"
 
 static void leave_loop(struct supervisor *supervisor)
 {
@@ -19,7 +19,7 @@ static void finish_if_empty(struct supervisor *supervisor)
 {
     if (!TAILQ_EMPTY(&supervisor->compartments))
         return;
-    launcher_stop(supervisor);
+    spawners_stop(supervisor);
     metrics_server_serve(supervisor, -1);
     logging_finish(supervisor->logging, leave_loop);
 }

@@ -51,7 +51,7 @@ static int on_signal(sd_event_source *source, int fd, uint32_t events, void *use
     int number = (int)info.ssi_signo;
     const struct compartment *compartment;
     if (number == SIGCHLD)
-        children_reap_named(supervisor, (pid_t)info.ssi_pid);
+        children_reap(supervisor, (pid_t)info.ssi_pid);
     else if (number == SIGTERM || number == SIGINT || number == SIGQUIT)
         stop(supervisor, number);
     else if (number == SIGHUP && supervisor->upgrade)

@@ -21,15 +21,11 @@
 #include "daemon/setup.h"
 #include "daemon/signals.h"
 #include "daemon/snapshot.h"
+#include "daemon/spawners.h"
 #include "daemon/territory.h"
 #include "daemon/upgrade.h"
 #include "kernel/scheduling.h"
 #include "kernel/surroundings.h"
-
-sd_event *supervisor_loop(const struct supervisor *supervisor)
-{
-    return supervisor->loop;
-}
 
 struct profile_options supervisor_profile_options(const struct run_options *options,
                                                   const struct surroundings *surroundings)
@@ -87,6 +83,7 @@ static int start_loop(struct supervisor *supervisor, const json_t *saved, struct
     r = r < 0 ? r : signals_start(supervisor);
     r = r < 0 ? r : children_start(supervisor);
     r = r < 0 ? r : errands_start(supervisor);
+    r = r < 0 ? r : spawners_start(supervisor);
     r = r < 0 ? r : launcher_start(supervisor);
     r = r < 0 ? r : reloads_start(supervisor);
     r = r < 0 ? r : metrics_server_start(supervisor);
@@ -130,7 +127,7 @@ static int add_compartment(struct supervisor *supervisor, const struct planned *
         return fail_memory(error);
     }
     if (planned->config.autostart && planned->config.command && !planned->config.invalid)
-        launcher_expect(supervisor, planned);
+        spawners_expect(supervisor, planned);
     /* Before it has cgroups, whose counters would be read only to find them at 0. */
     if (planned->config.autostart)
         compartment_start(compartment);
@@ -198,8 +195,7 @@ static int serve_and_clean_up(struct supervisor *supervisor, int result, struct 
     }
     if (result < 0)
         complain("%s", error->text);
-    if (supervisor->launcher)
-        launcher_stop(supervisor);
+    spawners_stop(supervisor);
     logging_free(TAKE(supervisor->logging));
     bool left_cgroups = cgroup_tree_destroy(&supervisor->tree, error) < 0;
     if (left_cgroups)

@@ -7,7 +7,6 @@
 #include "daemon/children.h"
 #include "daemon/chore.h"
 #include "daemon/helpers.h"
-#include "daemon/loop.h"
 #include "daemon/rundir.h"
 #include "daemon/timer.h"
 #include "kernel/cgroup_tree.h"
@@ -47,6 +46,7 @@ struct supervisor {
     struct children *children;
     struct errands *errands;
     struct launcher *launcher;
+    struct spawners *spawners;
     struct logging *logging;
     struct gates *gates;
     struct events *events;

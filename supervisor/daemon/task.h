@@ -69,7 +69,7 @@ void task_kill(struct task *task);
 /* NULL without cgroups. */
 const struct cgroup_group *task_leaf(const struct task *task);
 
-/* For the launcher. */
+/* For the launcher and the spawners. */
 int task_make_leaf(struct task *task, struct error *error);
 void task_requested(struct task *task, int channel);
 /* Sends the orders, or else has the process exit and the start fail. */

@@ -9,13 +9,13 @@
 #include "daemon/errand.h"
 #include "daemon/events.h"
 #include "daemon/exec.h"
-#include "daemon/launcher.h"
 #include "daemon/monitor.h"
 #include "daemon/pool.h"
 #include "daemon/reload.h"
 #include "daemon/requests.h"
 #include "daemon/setup.h"
 #include "daemon/snapshot.h"
+#include "daemon/spawners.h"
 #include "daemon/upgrade_proof.h"
 
 #define PATIENCE (60 * SECOND)
@@ -85,7 +85,7 @@ static const char *passing_obstacle(const struct supervisor *supervisor)
     TAILQ_FOREACH(compartment, &supervisor->compartments, link)
         if (checkers_remain(compartment))
             return "a check";
-    return launcher_awaits_pids(supervisor) ? "a start" : NULL;
+    return spawners_requests(supervisor) > 0 ? "a start" : NULL;
 }
 
 static void begin_lull(struct upgrade *upgrade)

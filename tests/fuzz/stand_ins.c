@@ -130,7 +130,7 @@ bool world_turn(void)
     if (!world.child_ended)
         return busy;
     world.child_ended = false;
-    children_reap(world.supervisor);
+    children_reap(world.supervisor, 0);
     return true;
 }
 
