@@ -7,13 +7,11 @@
 
 #include "daemon/supervisor.h"
 #include "daemon/watch.h"
-
-/* One that has taken this long may never return. */
-#define PATIENCE (2 * SECOND)
+#include "kernel/process.h"
 
 struct errands {
     int finished; /* the write end of a pipe that carries each finished errand's address */
-    LIST_HEAD(, errand) running; /* newest first */
+    LIST_HEAD(, errand) running;
     sd_event_source *source;
 };
 
@@ -23,7 +21,6 @@ struct errand {
     void (*done)(void *data);
     void *data;
     int finished;
-    usec_t began;
 };
 
 static void *run_errand(void *argument)
@@ -58,7 +55,7 @@ int errand_start(struct supervisor *supervisor, void (*work)(void *data), void (
         .done = done,
         .data = data,
         .finished = supervisor->errands->finished,
-        .began = clock_now(),
+
     };
     pthread_t thread;
     int r = pthread_create(&thread, NULL, run_errand, errand);
@@ -73,8 +70,7 @@ int errand_start(struct supervisor *supervisor, void (*work)(void *data), void (
 
 bool errands_are_running(const struct supervisor *supervisor)
 {
-    const struct errand *newest = LIST_FIRST(&supervisor->errands->running);
-    return newest && clock_now() - newest->began < PATIENCE;
+    return !LIST_EMPTY(&supervisor->errands->running) || process_threads(getpid()) > 1;
 }
 
 int errands_start(struct supervisor *supervisor)

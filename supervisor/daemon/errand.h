@@ -13,5 +13,5 @@ int errand_start(struct supervisor *supervisor, void (*work)(void *data), void (
                  void *data);
 
 int errands_start(struct supervisor *supervisor);
-/* Those that seem to hang do not count. */
+/* Any other thread counts as one too. */
 bool errands_are_running(const struct supervisor *supervisor);

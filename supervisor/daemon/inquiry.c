@@ -34,6 +34,10 @@ int inquiry_start(struct supervisor *supervisor, struct inquiry *inquiry, struct
 
 void inquiry_abandon(struct inquiry **holder)
 {
-    if (*holder)
-        TAKE(*holder)->holder = NULL;
+    struct inquiry *inquiry = TAKE(*holder);
+    if (!inquiry)
+        return;
+    inquiry->holder = NULL;
+    if (inquiry->kind->abandoned)
+        inquiry->kind->abandoned(inquiry);
 }

@@ -14,6 +14,7 @@ struct inquiry_kind {
     int (*ask)(struct inquiry *inquiry, struct error *error); /* in a thread */
     void (*answered)(struct inquiry *inquiry);                /* unless it was abandoned */
     void (*release)(struct inquiry *inquiry);                 /* last, in any case */
+    void (*abandoned)(struct inquiry *inquiry);               /* may be NULL */
 };
 
 /* The first member of what its kind works on. */

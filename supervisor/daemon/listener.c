@@ -108,14 +108,11 @@ static void restore_access(int fd)
                     AT_SYMLINK_NOFOLLOW);
 }
 
-static int set_access(int fd, const struct listen_request *request, bool reused,
+static int set_access(int fd, const struct listen_request *request, gid_t group, bool reused,
                       struct error *error)
 {
     const char *path = request->endpoint->path;
-    gid_t group = default_group(path);
-    int r = request->group ? identity_find_group(request->group, &group, error) : 0;
-    if (r < 0)
-        return r;
+
     note_access(fd, path);
     if ((request->group || reused) && lchown(path, (uid_t)-1, group) < 0)
         return fail_errno(error, errno, "cannot give %s to the group %s", path,
@@ -123,7 +120,7 @@ static int set_access(int fd, const struct listen_request *request, bool reused,
     mode_t mode = request->mode != NOT_SET ? (mode_t)request->mode : request->group ? 0660 : 0600;
     if (fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) == 0)
         return 0;
-    r = fail_errno(error, errno, "cannot set the mode of %s", path);
+    int r = fail_errno(error, errno, "cannot set the mode of %s", path);
     restore_access(fd);
     return r;
 }
@@ -143,7 +140,12 @@ int listener_open(const struct listen_request *request, int reusable, struct err
 {
     struct address address;
     char shown[ADDRESS_TEXT_SIZE];
+    const char *path = request->endpoint->path;
+    gid_t group = path ? default_group(path) : 0;
     int r = resolve(request->endpoint, &address, error);
+    /* First: a socket that does not listen yet passes for stale, and its path may be taken. */
+    if (r == 0 && path && request->group)
+        r = identity_find_group(request->group, &group, error);
     if (r < 0)
         return r;
     bool reused = is_bound_to(reusable, &address);
@@ -152,7 +154,7 @@ int listener_open(const struct listen_request *request, int reusable, struct err
         return fail_errno(error, reused ? -errno : fd, "cannot listen on %s",
                           address_format(&address, shown));
     /* Before listen(), so that nobody connects under the wrong mode. */
-    r = request->endpoint->path ? set_access(fd, request, reused, error) : 0;
+    r = path ? set_access(fd, request, group, reused, error) : 0;
     if (r == 0 && listen(fd, INT_MAX) < 0)
         r = fail_errno(error, errno, "cannot listen on %s", address_format(&address, shown));
     if (r < 0 && !reused)
@@ -218,4 +220,11 @@ void listener_abandon(int *opened, int *reusable)
         close_after(put_access_back, opened);
     listener_discard(opened);
     close_fd(reusable);
+}
+
+void listener_let_go(int reusable)
+{
+    struct address address;
+    if (listener_address(reusable, &address) == 0 && address.any.sa_family != AF_UNIX)
+        dup3(STDIN_FILENO, reusable, O_CLOEXEC);
 }

@@ -22,3 +22,5 @@ bool listeners_are_one(int a, int b);
 void listener_discard(int *fd);
 /* Closes what listener_open() gave and what it was offered, leaving a socket in use as it was. */
 void listener_abandon(int *opened, int *reusable);
+/* Frees the port that a hung listener_open() was offered, while its descriptor stays valid. */
+void listener_let_go(int reusable);

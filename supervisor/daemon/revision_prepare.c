@@ -131,10 +131,15 @@ static void release(struct inquiry *inquiry)
     profile_unref(&lookup->profile);
 }
 
+static void abandoned(struct inquiry *inquiry)
+{
+    listener_let_go(((struct lookup *)inquiry)->setup.reusable);
+}
+
 static int inquire(struct revision *revision, struct step *step, enum setup_part part,
                    const char *what, const char *path)
 {
-    static const struct inquiry_kind kind = {look_up, answered, release};
+    static const struct inquiry_kind kind = {look_up, answered, release, abandoned};
     int reusable = step ? step->setup.reusable : revision->old_metrics;
     struct lookup *lookup = malloc(sizeof(*lookup));
     if (!lookup)

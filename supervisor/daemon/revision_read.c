@@ -61,7 +61,7 @@ static void release(struct inquiry *inquiry)
 
 static int begin_reading(struct revision *revision, const char *target, const json_t *settings)
 {
-    static const struct inquiry_kind kind = {read_profile, answered, release};
+    static const struct inquiry_kind kind = {read_profile, answered, release, NULL};
     struct supervisor *supervisor = revision->supervisor;
     struct reading *reading = malloc(sizeof(*reading));
     if (!reading)

@@ -162,8 +162,10 @@ static void done(void *data)
 
 void setup_forsake(const struct compartment *compartment)
 {
-    if (compartment->preparing)
-        compartment->preparing->compartment = NULL;
+    if (!compartment->preparing)
+        return;
+    compartment->preparing->compartment = NULL;
+    listener_let_go(compartment->preparing->setup.reusable);
 }
 
 static int begin_attempt(struct compartment *compartment, bool for_guest)

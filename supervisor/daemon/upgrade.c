@@ -20,6 +20,7 @@
 
 #define PATIENCE (60 * SECOND)
 #define PROOF_PATIENCE (20 * SECOND)
+#define ERRAND_PATIENCE (3 * SECOND)
 #define LULL_PAUSE MILLISECOND
 /* Checks are held back for this long at most, and then get as long to themselves. */
 #define LONGEST_LULL (2 * SECOND)
@@ -36,6 +37,7 @@ struct upgrade {
     json_t *request; /* gets "failure" if it fails */
     enum phase phase;
     usec_t deadline, lull_began;
+    usec_t held_since; /* by nothing but errands, or NEVER */
     struct timer timer;
     struct child prover;
     int verdict;
@@ -64,18 +66,15 @@ static void give_up(struct upgrade *upgrade, const char *why)
     upgrade_free(upgrade);
 }
 
-/*
- * What cannot be written down, and may take a while. Any other errand that hangs is left behind:
- * the new program finds its work undone, and begins it again.
- */
+/* What cannot be written down, and may take a while. */
 static const char *lasting_obstacle(const struct supervisor *supervisor)
 {
     const struct compartment *compartment;
     TAILQ_FOREACH(compartment, &supervisor->compartments, link)
         if (compartment->leaving || compartment->gate_closing || setup_writes_cgroups(compartment))
             return "a compartment's removal, a gate's closing or a change of limits";
-    if (reload_is_busy(supervisor) || errands_are_running(supervisor))
-        return "a reload, or work on a file";
+    if (reload_is_busy(supervisor))
+        return "a reload";
     return execs_are_ending(supervisor) ? "an exec" : NULL;
 }
 
@@ -102,6 +101,11 @@ static void begin_lull(struct upgrade *upgrade)
 static const char *seek_lull(struct upgrade *upgrade)
 {
     const char *obstacle = lasting_obstacle(upgrade->supervisor);
+    /* exec waits for every thread to end, and one on a dead disk cannot be made to. */
+    bool held = !obstacle && errands_are_running(upgrade->supervisor);
+    upgrade->held_since = held ? MIN(upgrade->held_since, clock_now()) : NEVER;
+    if (held)
+        obstacle = "work on a file";
     if (upgrade->phase == PHASE_BEFORE_PROOF)
         return obstacle;
     usec_t since = clock_now() - upgrade->lull_began;
@@ -193,6 +197,9 @@ static void advance(void *owner)
     else if (upgrade->phase == PHASE_PROVING)
         r = fail(&error, ETIMEDOUT, "%s gave no answer in %s", upgrade->supervisor->origin.program,
                  format_time(PROOF_PATIENCE).text);
+    else if (clock_now() > clock_add(upgrade->held_since, ERRAND_PATIENCE))
+        r = fail(&error, ETIMEDOUT, "a file or a look-up has not answered in %s",
+                 format_time(ERRAND_PATIENCE).text);
     else if (obstacle && clock_now() > upgrade->deadline)
         r = fail(&error, ETIMEDOUT, "%s has not ended in %s", obstacle, format_time(PATIENCE).text);
     else if (obstacle)
@@ -213,6 +220,7 @@ static int upgrade_begin(struct client *client)
         .supervisor = supervisor,
         .request = json_incref(client->request),
         .deadline = clock_now() + PATIENCE,
+        .held_since = NEVER,
         .prover = {.exited = on_proof, .owner = upgrade},
         .verdict = -1,
     };

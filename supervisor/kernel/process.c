@@ -37,6 +37,12 @@ uint64_t process_anonymous_memory(pid_t pid)
     return strtoull(read_field(pid, "\nRssAnon:\t", &status), NULL, 10) * 1024;
 }
 
+uint64_t process_threads(pid_t pid)
+{
+    struct status_text status;
+    return strtoull(read_field(pid, "\nThreads:\t", &status), NULL, 10);
+}
+
 void process_set_oom_score(pid_t pid, int score)
 {
     char path[48], text[16];

@@ -9,5 +9,6 @@ bool process_is_runnable(pid_t thread);
 /* Whether it has been sent SIGKILL, or has ended. */
 bool process_is_doomed(pid_t pid);
 uint64_t process_anonymous_memory(pid_t pid);
+uint64_t process_threads(pid_t pid);
 
 void process_set_oom_score(pid_t pid, int score);

@@ -70,7 +70,8 @@ two_compartments() {
 	was_refused 'profile.ini, or a file that it names'
 }
 
-@test "a user look-up that hangs does not hold up an upgrade" {
+# exec would wait for the thread, for ever if the kernel cannot end its wait.
+@test "an upgrade is refused while a look-up hangs, and works once that is over" {
 	cp /etc/passwd users
 	WRAPPER=(unshare -m sh -c 'mount --bind users /etc/passwd && exec "$@"' -)
 	two_compartments
@@ -78,19 +79,42 @@ two_compartments() {
 	eventually eval '[[ $(proc_status "$logger" Seccomp) == 2 ]]'
 	hang users
 	stuck_on users set a user=daemon
-	promptly upgrade
+	run -1 promptly upgrade
+	[[ $output == *'a file or a look-up has not answered'* ]]
 	was_refused 'waiting for the user or group of a'
-	# The new logger looks up a user too.
+	promptly restart b
 	kill "$HANGER"
+	promptly upgrade
 }
 
-@test "a log file that hangs a start does not hold up an upgrade" {
-	hang dead.log
-	launch_small <<<$'[compartment a]\ncommand = hog\nlog = dead.log'
-	eventually test -e dead.log.caught
-	promptly upgrade
+@test "a group look-up that returns late leaves a newer socket at its path alone" {
+	cp /etc/group groups
+	WRAPPER=(unshare -m sh -c 'mount --bind groups /etc/group && exec "$@"' -)
+	two_compartments
+	hang groups
+	printf 'listen = %s\nprotocol = direct\nlisten_group = daemon\n' "$WORK/a.sock" >>profile.ini
+	stuck_on groups reload
+	edit '/listen_group/d'
+	promptly reload
 	kill "$HANGER"
+	eventually eval '[[ $(proc_status "$SUPERVISOR" Threads) == 1 ]]'
 	await
+	[[ $(stat -c '%F %a' a.sock) == 'socket 600' ]]
+}
+
+@test "a look-up that hangs does not keep a stopped compartment's port listening" {
+	cp /etc/group groups
+	WRAPPER=(unshare -m sh -c 'mount --bind groups /etc/group && exec "$@"' -)
+	supervise_small <<<$'[compartment a]\ncommand = hog\nprotocol = direct\nlisten = 127.0.0.1:0'
+	port=$(field a '.listen | split(":")[1]')
+	is_listening() { [[ $(ss -Hltn "sport = $port") ]]; }
+	is_listening
+	hang groups
+	stuck_on groups set a "listen=$WORK/a.sock" listen_group=daemon
+	promptly set a pids=50
+	promptly stop a
+	run -1 is_listening
+	kill "$HANGER"
 }
 
 @test "an upgrade that waits for one compartment's removal holds up no other's checks" {
