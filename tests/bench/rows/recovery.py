@@ -79,7 +79,7 @@ def failover(bench: Bench) -> Iterator[Finding]:
         "runit": lambda: under_runit(bench),
     }
     times, failures = samples(), samples()
-    order = list(turns(bench.entrants(starters), bench.pick(7, 1)))
+    order = list(turns(bench.entrants(starters), bench.pick(21, 1)))
     with contextlib.ExitStack() as stack:
         # A server for each kill, since a second death would meet a backoff.
         ports = [stack.enter_context(starters[name]()) for _, name in order]

@@ -23,7 +23,7 @@ def cpu_pool(bench: Bench) -> Iterator[Finding]:
     with contextlib.ExitStack() as stack:
         for pool in pools.values():
             stack.enter_context(pool.running())
-        for seed, name in turns(pools, bench.pick(3, 1)):
+        for seed, name in turns(pools, bench.pick(7, 1)):
             # Anew each time: the outcome turns on how far the load really is above capacity.
             capacity = load(bench, pools["Bulkhead"].port("app"), 0.5, path="/64", connections=2,
                             warm=200).rate
