@@ -8,6 +8,8 @@
 #include "daemon/roll.h"
 #include "policy/backoff.h"
 
+#define STANDBY_HEAD_START (5 * MILLISECOND)
+
 static void explain(struct worker *worker)
 {
     struct compartment *compartment = worker->compartment;
@@ -49,6 +51,15 @@ static void end_for_good(struct worker *worker, bool success)
         compartment_conclude(compartment, OUTCOME_FAILED, text);
 }
 
+/* Callers are waiting for the standby, and only a spare for the replacement: they get the CPU
+ * first. */
+static usec_t standby_head_start(const struct compartment *compartment)
+{
+    bool covered = config_of(compartment)->pool.standby > 0 &&
+                   compartment->workers_in[WORKER_READY] >= compartment->planned->size.workers;
+    return covered ? STANDBY_HEAD_START : 0;
+}
+
 static void restart_with_backoff(struct worker *worker)
 {
     struct compartment *compartment = worker->compartment;
@@ -76,7 +87,7 @@ static void restart_with_backoff(struct worker *worker)
     compartment->counters.restarts[ending->cause]++;
     worker_event(worker, "exit", "%s; restarting%s%s", ending_text(ending), delay ? " in " : "",
                  delay ? format_time(delay).text : "");
-    worker->start_at = clock_add(now, delay);
+    worker->start_at = clock_add(now, MAX(delay, standby_head_start(compartment)));
     if (config->restart_scope == SCOPE_COMPARTMENT)
         pool_restart_together(worker);
     worker_start(worker);
