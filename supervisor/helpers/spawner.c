@@ -1,8 +1,8 @@
 /*
  * Starts processes for the supervisor, as the supervisor's own children. It is small, so forking
- * it is cheap, and it already has the confinement that they inherit. Its one argument
- * says which: the CPUs to show, the capabilities not to bar, then " seccomp" and the calls to
- * allow if there is a filter.
+ * it is cheap, and it already has the confinement that they inherit. Its one argument says which:
+ * the CPUs to show, the capabilities not to bar, then " seccomp" and the calls to allow if there is
+ * a filter.
  */
 #include <fcntl.h>
 #include <malloc.h>
