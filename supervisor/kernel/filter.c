@@ -117,6 +117,6 @@ int filter_load_allowances(const char *const *allowed)
     /* abort() signals its own process. */
     r = r
             ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
-                                SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid()));
+                                SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid(), 0));
     return r ?: seccomp_load(filter);
 }
