@@ -223,7 +223,9 @@ static void hang_up(struct caller *caller)
     while (drain(caller->fd, &caller->received))
         continue;
     parse(HTTP_REQUEST, &requests, &caller->sent, &tally);
-    parse(HTTP_RESPONSE, &answers, &caller->received, &tally);
+    /* Over TCP a server may answer as often as it likes. */
+    if (speaks_http())
+        parse(HTTP_RESPONSE, &answers, &caller->received, &tally);
     /* Where llhttp sees only blank lines, a caller may take too long, or send a CR with no LF. */
     const char *received = buffer_text(&caller->received);
     REQUIRE(tally.answers <=
