@@ -51,12 +51,7 @@ int errand_start(struct supervisor *supervisor, void (*work)(void *data), void (
     if (!errand)
         return -ENOMEM;
     *errand = (struct errand){
-        .work = work,
-        .done = done,
-        .data = data,
-        .finished = supervisor->errands->finished,
-
-    };
+        .work = work, .done = done, .data = data, .finished = supervisor->errands->finished};
     pthread_t thread;
     int r = pthread_create(&thread, NULL, run_errand, errand);
     if (r != 0) {

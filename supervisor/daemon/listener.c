@@ -112,7 +112,6 @@ static int set_access(int fd, const struct listen_request *request, gid_t group,
                       struct error *error)
 {
     const char *path = request->endpoint->path;
-
     note_access(fd, path);
     if ((request->group || reused) && lchown(path, (uid_t)-1, group) < 0)
         return fail_errno(error, errno, "cannot give %s to the group %s", path,

@@ -38,7 +38,6 @@ static void answer(struct spawner *spawner, const struct spawn_reply *reply)
     if (!task)
         return;
     TAILQ_REMOVE(&spawner->asked, task, queue_link);
-
     struct error why;
     if (reply->result > 0) {
         task_spawned(task, reply->result);
